@@ -1,0 +1,32 @@
+# The development environment: real QGIS, the engine's libraries and the checks.
+channels:
+  - conda-forge
+dependencies:
+  - python=3.11
+  - pip
+  - setuptools
+  - qgis=3.44
+  - libopenblas  # the qgis program does not start without it
+  - gdal
+  - pytorch-cpu
+  - numba
+  - numpy
+  - scipy
+  - safetensors
+  - laspy
+  - lazrs-python
+  - pyproj
+  - pyyaml
+  - matplotlib-base
+  - tqdm
+  - distributed
+  - pytest
+  - pytest-qt
+  - hypothesis
+  - ruff
+  - mypy
+  - pip:
+      - bandit
+      - import-linter
+      - pytest-qgis
+      - types-PyYAML

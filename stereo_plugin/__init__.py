@@ -1,0 +1,1 @@
+"""Stereo DSM. Nothing is imported here, so that the engine loads without QGIS."""

@@ -1,0 +1,1 @@
+"""The engine: everything that computes. It never imports Qt or QGIS."""

@@ -1,0 +1,103 @@
+"""The `stereo-dsm` command, derived from the jobs' declarations."""
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from dataclasses import MISSING
+from typing import Any
+
+from tqdm import tqdm
+
+from ..protocol.events import DeviceUsed, Event, Failure, Note, Progress, plain
+from ..protocol.jobs import JOBS
+from ..protocol.options import Kind, Option
+from .dispatch import carry_out
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    values = vars(_parser().parse_args(arguments))
+    kind, as_json = JOBS[values.pop("command")], values.pop("json")
+    console = _Console()
+    outcome = carry_out(kind, values, console.show)
+    console.end_bar()
+    if isinstance(outcome, Failure):
+        print("stereo-dsm:", *str(outcome.message).splitlines(), file=sys.stderr)
+        return 1
+    if as_json:
+        print(json.dumps(outcome.values, indent=2, default=plain))
+    else:
+        print(*outcome.summary, sep="\n")
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="stereo-dsm", description="Surface models from overlapping aerial images."
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for job in JOBS.values():
+        command = commands.add_parser(
+            job.command,
+            help=job.title,
+            description=job.description,
+            argument_default=argparse.SUPPRESS,
+        )
+        for name, declared, default in job.options():
+            _add_option(command, name, declared, default)
+        command.add_argument(
+            "--json", action="store_true", default=False, help="Print the result as JSON."
+        )
+    return parser
+
+
+def _add_option(parser: argparse.ArgumentParser, name: str, declared: Option, default: Any) -> None:
+    has_default = declared.kind is not Kind.FLAG and default not in (MISSING, None, ())
+    text = f"{declared.help} Default: {default}." if has_default else declared.help
+    settings: dict[str, Any] = {"help": text.replace("%", "%%")}
+    if declared.kind is Kind.FLAG:
+        settings["action"] = argparse.BooleanOptionalAction if default else "store_true"
+    elif declared.kind is Kind.CHOICE:
+        settings["choices"] = declared.choices
+    else:
+        settings["type"] = {Kind.INTEGER: int, Kind.NUMBER: float}.get(declared.kind, str)
+        settings["metavar"] = declared.parts or name.upper()
+
+    if declared.positional:
+        if declared.many:
+            settings["nargs"] = "+" if default is MISSING else "*"
+        parser.add_argument(name, **settings)
+        return
+    if declared.parts:
+        settings["nargs"] = len(declared.parts)
+    if declared.many:
+        settings["action"] = "append"
+    flags = filter(None, [declared.short, "--" + name.replace("_", "-")])
+    parser.add_argument(*flags, required=default is MISSING, **settings)
+
+
+class _Console:
+    """Shows events on standard error, with one progress bar per stage."""
+
+    def __init__(self) -> None:
+        self._bar: tqdm | None = None
+
+    def show(self, event: Event) -> None:
+        if isinstance(event, Progress):
+            self._advance(event)
+        elif isinstance(event, Note):
+            tqdm.write(("Warning: " if event.warning else "") + str(event.message), sys.stderr)
+        elif isinstance(event, DeviceUsed):
+            tqdm.write(f"Device: {event.device}, {event.kernels} kernels", sys.stderr)
+
+    def end_bar(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+            self._bar = None
+
+    def _advance(self, progress: Progress) -> None:
+        if self._bar is None or self._bar.desc != str(progress.stage):
+            self.end_bar()
+            layout = "{l_bar}{bar}| {elapsed}<{remaining}"
+            self._bar = tqdm(desc=str(progress.stage), total=1, bar_format=layout, delay=1)
+        self._bar.update(min(progress.done / (progress.total or 1), 1) - self._bar.n)

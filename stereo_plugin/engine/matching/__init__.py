@@ -1,0 +1,1 @@
+"""Dense matching of rectified pairs."""

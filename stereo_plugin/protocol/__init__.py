@@ -1,0 +1,1 @@
+"""What QGIS and the engine say to each other. Standard library only."""
