@@ -1,0 +1,30 @@
+"""Checking a survey before time is spent on it."""
+
+from dataclasses import dataclass
+
+from ..options import Kind, option
+from .survey import SurfaceJob
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check(SurfaceJob):
+    command = "check"
+    title = "Check a survey"
+    description = (
+        "Finds footprints, pairs and overlap, measures how well the cameras fit the images, and "
+        "estimates precision, time and disk space."
+    )
+
+    footprints: str | None = option(
+        Kind.VECTOR_OUTPUT,
+        "Footprints",
+        "Also write the images' footprints and their stereo overlap as polygons.",
+        None,
+    )
+    keep_going: bool = option(
+        Kind.FLAG,
+        "Report problems without failing",
+        "Put a problem in the result, beside what was found until then.",
+        False,
+        advanced=True,
+    )
