@@ -1,7 +1,9 @@
 """Every job that the engine can run."""
 
 from ..options import Job
+from .changes import Changes
 from .check import Check
+from .evaluate import Evaluate
 from .match import Match
 from .reconstruct import Reconstruct
 
@@ -9,5 +11,7 @@ _ALL: list[type[Job]] = [
     Match,
     Check,
     Reconstruct,
+    Evaluate,
+    Changes,
 ]
 JOBS = {job.command: job for job in _ALL}
