@@ -13,6 +13,7 @@ dependencies:
   - numpy
   - scipy
   - safetensors
+  - filelock
   - laspy
   - lazrs-python
   - pyproj

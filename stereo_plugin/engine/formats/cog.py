@@ -1,0 +1,134 @@
+"""Cloud Optimized GeoTIFFs, written block by block, with a record of how they were made."""
+
+from __future__ import annotations
+
+import json
+import math
+import threading
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...protocol.events import plain
+from ...protocol.messages import UserError
+from ..grid import Grid, Window
+from .crs import ELLIPSOIDAL, horizontal, vertical_datum
+from .library import RasterFile, gdal, gdal_array, spatial_reference, writing
+
+RECORD_ITEM = "STEREO_DSM_RECORD"
+RECORD_VERSION = 1
+CRS_ITEM = "STEREO_DSM_CRS"  # GeoTIFF keys cannot say that a projected CRS has ellipsoidal heights
+BLOCK = 512
+
+
+class CogWriter:
+    """Collects blocks in a plain GeoTIFF beside `path`, and converts it on a clean exit."""
+
+    def __init__(
+        self,
+        path: str | PathLike[str],
+        grid: Grid,
+        bands: Sequence[str] = ("height",),
+        dtype: str = "float32",
+        nodata: float | None = math.nan,
+        unit: str = "",
+        record: dict[str, Any] | None = None,
+        driver: str = "COG",
+    ) -> None:
+        self.path, self.record = Path(path), record
+        self._driver = driver
+        self._blocks = self.path.with_name(self.path.name + ".blocks")
+        self._lock = threading.Lock()
+        data_type = gdal_array.NumericTypeCodeToGDALTypeCode(np.dtype(dtype))
+        layout = ["TILED=YES", f"BLOCKXSIZE={BLOCK}", f"BLOCKYSIZE={BLOCK}", "INTERLEAVE=BAND"]
+        with writing(self.path):
+            self._dataset = gdal.GetDriverByName("GTiff").Create(
+                str(self._blocks),
+                grid.width,
+                grid.height,
+                len(bands),
+                data_type,
+                [*layout, "SPARSE_OK=YES", "BIGTIFF=YES"],
+            )
+            _place(self._dataset, grid)
+            for index, name in enumerate(bands, 1):
+                band = self._dataset.GetRasterBand(index)
+                band.SetDescription(name)
+                if nodata is not None and (np.dtype(dtype).kind == "f" or math.isfinite(nodata)):
+                    band.SetNoDataValue(nodata)
+            if unit:
+                self._dataset.GetRasterBand(1).SetUnitType(unit)
+
+    def write(self, window: Window, values: np.ndarray) -> None:
+        """Store (row, col) or (band, row, col). Blocks never written are nodata."""
+        with self._lock, writing(self.path):
+            for index, layer in enumerate(values.reshape(-1, *window.shape), 1):
+                self._dataset.GetRasterBand(index).WriteArray(layer, window.col, window.row)
+
+    def __enter__(self) -> CogWriter:
+        return self
+
+    def __exit__(self, fault: type[BaseException] | None, *details: object) -> None:
+        try:
+            if fault is None:
+                with writing(self.path):
+                    self._convert()
+        finally:
+            with gdal.quiet_errors(), gdal.ExceptionMgr(useExceptions=False):
+                self._dataset = None
+            self._blocks.unlink(missing_ok=True)
+            Path(f"{self._blocks}.aux.xml").unlink(missing_ok=True)
+
+    def _convert(self) -> None:
+        if self.record is not None:
+            stored = json.dumps({**self.record, "version": RECORD_VERSION}, default=plain)
+            self._dataset.SetMetadataItem(RECORD_ITEM, stored)
+        self._dataset.FlushCache()
+        common = ["COMPRESS=DEFLATE", "BIGTIFF=IF_SAFER", "NUM_THREADS=ALL_CPUS"]
+        options = {
+            "COG": [*common, "PREDICTOR=YES", "LEVEL=1", "OVERVIEW_RESAMPLING=AVERAGE"],
+            "GTiff": [*common, "TILED=YES"],
+        }.get(self._driver, [])
+        driver = gdal.GetDriverByName(self._driver)
+        driver.CreateCopy(str(self.path), self._dataset, options=options).FlushCache()
+
+
+def write_cog(path: str | PathLike[str], grid: Grid, values: np.ndarray, **details: Any) -> None:
+    """A whole array at once; `details` are those of `CogWriter`."""
+    count = len(values) if values.ndim == 3 else 1
+    defaults = {"bands": ("",) * count, "dtype": values.dtype.name}
+    with CogWriter(path, grid, **{**defaults, **details}) as writer:
+        writer.write(grid.window, values)
+
+
+def read_record(source: str | PathLike[str]) -> dict[str, Any] | None:
+    """The record of a raster that this product wrote; None for any other."""
+    file = RasterFile.at(source)
+    with file.opened() as dataset:
+        stored = dataset.GetMetadataItem(RECORD_ITEM)
+    if stored is None:
+        return None
+    try:
+        record = json.loads(stored)
+        if record.pop("version") == RECORD_VERSION:
+            return record
+    except (ValueError, KeyError, TypeError, AttributeError):
+        pass
+    raise UserError(
+        "record_version",
+        "The record in {file} is damaged, or from a newer Stereo DSM. Update the plugin.",
+        file=file.source,
+    )
+
+
+def _place(dataset: gdal.Dataset, grid: Grid) -> None:
+    if grid.is_georeferenced:
+        dataset.SetGeoTransform(grid.transform)
+    if vertical_datum(grid.crs) == ELLIPSOIDAL:
+        dataset.SetMetadataItem(CRS_ITEM, grid.crs)
+        dataset.SetSpatialRef(spatial_reference(horizontal(grid.crs)))
+    elif grid.crs:
+        dataset.SetSpatialRef(spatial_reference(grid.crs))

@@ -1,0 +1,161 @@
+"""Coordinate reference systems, held as text. x is always east and y north; "" is no CRS."""
+
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pyproj import CRS, Transformer
+from pyproj.crs import CompoundCRS
+from pyproj.exceptions import ProjError
+
+from ...protocol.messages import UserError
+from ..grid import Bounds
+
+ELLIPSOIDAL = "ellipsoidal"
+METRES_PER = {"m": 1.0, "ft": 0.3048, "us-ft": 1200 / 3937}
+
+
+@lru_cache(maxsize=64)
+def definition(crs: str) -> CRS:
+    try:
+        return CRS.from_user_input(crs.strip())
+    except ProjError as error:
+        raise UserError(
+            "bad_crs",
+            "'{crs}' is not a known CRS. Give a code such as EPSG:25832, or WKT.",
+            crs=crs[:80],
+        ) from error
+
+
+def parse_crs(text: str) -> str:
+    """The WKT of a code, a PROJ string or any WKT."""
+    return definition(text).to_wkt()
+
+
+def crs_name(crs: str) -> str:
+    if not crs:
+        return "none"
+    found = definition(crs)
+    if found.name in ("unknown", "unnamed") and found.coordinate_operation:
+        return found.coordinate_operation.method_name
+    return found.name
+
+
+@lru_cache(maxsize=64)
+def horizontal(crs: str) -> str:
+    if not crs:
+        return ""
+    found = definition(crs)
+    return (found.sub_crs_list[0] if found.is_compound else found).to_2d().to_wkt()
+
+
+def is_projected(crs: str) -> bool:
+    return bool(crs) and definition(crs).is_projected
+
+
+@lru_cache(maxsize=64)
+def same_horizontal(first: str, second: str) -> bool:
+    """Whether map coordinates mean the same in both, however they are spelled."""
+    if not (first and second):
+        return first == second
+    one, other = definition(horizontal(first)), definition(horizontal(second))
+    if one.equals(other, ignore_axis_order=True):
+        return True
+    try:
+        return Transformer.from_crs(one, other, always_xy=True).definition.startswith("proj=noop")
+    except ProjError:
+        return False
+
+
+def vertical(crs: str) -> CRS | None:
+    """The vertical part of a compound CRS, or a vertical CRS itself."""
+    parts = (definition(crs).sub_crs_list or [definition(crs)]) if crs else []
+    return next((part for part in parts if part.is_vertical), None)
+
+
+def vertical_datum(crs: str) -> str | None:
+    """The name of the surface that heights start from; None if unknown."""
+    if part := vertical(crs):
+        name = (part.source_crs if part.is_bound else part).datum.name  # type: ignore[union-attr]
+        return None if name.lower().startswith("unknown") and not part.is_bound else name
+    return ELLIPSOIDAL if crs and len(definition(crs).axis_info) == 3 else None
+
+
+def with_heights(crs: str, height_crs: str | None) -> str:
+    """The map coordinates of `crs` with the heights of `height_crs`, which may be "ellipsoidal"."""
+    if not height_crs:
+        return crs
+    plane = definition(horizontal(crs))
+    if height_crs.lower() == ELLIPSOIDAL:
+        return plane.to_3d().to_wkt()
+    if part := vertical(height_crs):
+        return CompoundCRS(f"{plane.name} + {part.name}", [plane, part]).to_wkt()
+    if vertical_datum(height_crs) == ELLIPSOIDAL:
+        return plane.to_3d().to_wkt()
+    raise UserError(
+        "bad_crs",
+        "{crs} says nothing about heights. Give a vertical CRS such as EPSG:3855, or "
+        "'ellipsoidal'.",
+        crs=crs_name(height_crs),
+    )
+
+
+def metres_per_unit(crs: str) -> float:
+    """Of map coordinates; 1 where they are degrees or there is no CRS."""
+    return definition(crs).axis_info[0].unit_conversion_factor if is_projected(crs) else 1.0
+
+
+def metres_per_height_unit(crs: str) -> float:
+    """A CRS without heights lends them its horizontal unit."""
+    axes = definition(crs).axis_info if crs else []
+    heights = [axis for axis in axes if axis.direction == "up"]
+    return heights[0].unit_conversion_factor if heights else metres_per_unit(crs)
+
+
+def height_unit_name(crs: str) -> str:
+    """A key of `METRES_PER`, or "" for any other unit."""
+    metres = metres_per_height_unit(crs)
+    return next((name for name, size in METRES_PER.items() if abs(size - metres) < 1e-9), "")
+
+
+def geographic(crs: str) -> str:
+    """Longitude and latitude on the same body and datum."""
+    return definition(horizontal(crs)).geodetic_crs.to_wkt()  # type: ignore[union-attr]
+
+
+def utm_at(longitude: float, latitude: float) -> str:
+    zone = int((longitude + 180) // 6) % 60 + 1
+    return parse_crs(f"EPSG:{(32600 if latitude >= 0 else 32700) + zone}")
+
+
+@lru_cache(maxsize=64)
+def _transformer(source: str, target: str) -> Transformer:
+    try:
+        return Transformer.from_crs(horizontal(source), horizontal(target), always_xy=True)
+    except ProjError as error:
+        raise UserError(
+            "bad_crs",
+            "Coordinates in {source} cannot be converted to {target}. Check the CRS of both.",
+            source=crs_name(source),
+            target=crs_name(target),
+        ) from error
+
+
+def transform_xy(
+    source: str, target: str, x: ArrayLike, y: ArrayLike
+) -> tuple[np.ndarray, np.ndarray]:
+    """NaN where a point has no place in `target`. Without both CRSs nothing moves."""
+    x, y = np.asarray(x, np.float64), np.asarray(y, np.float64)
+    if not (source and target) or same_horizontal(source, target):
+        return x, y
+    x, y = _transformer(source, target).transform(*np.broadcast_arrays(x, y))
+    is_placed = np.isfinite(x) & np.isfinite(y)
+    return np.where(is_placed, x, np.nan), np.where(is_placed, y, np.nan)
+
+
+def transform_bounds(source: str, target: str, bounds: Bounds) -> Bounds:
+    """Empty if no part of the rectangle has a place in `target`."""
+    left, bottom, right, top = bounds
+    lattice = np.meshgrid(np.linspace(left, right, 21), np.linspace(bottom, top, 21))
+    x, y = transform_xy(source, target, *lattice)
+    return Bounds(0, 0, 0, 0) if np.isnan(x).all() else Bounds.around(x, y)

@@ -1,0 +1,157 @@
+"""Rasters of heights: DEMs, DSMs and references."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from ...protocol.messages import UserError
+from ..grid import Grid, Window
+from .cog import CRS_ITEM, read_record
+from .crs import (
+    METRES_PER,
+    horizontal,
+    metres_per_height_unit,
+    same_horizontal,
+    transform_bounds,
+    transform_xy,
+)
+from .datums import convert_heights, datums_differ
+from .library import RasterFile, gdal, grid_of, in_memory, spatial_reference
+
+FILLED = "filled"  # the name of the band that is 1 where a height was not measured
+
+_VOIDS = (-9999, -32767, -32768)  # what DEMs write for "no data" without declaring it
+_HIGHEST = 90_000  # Olympus Mons, in feet, with room to spare
+_CELLS_AT_ONCE = 1 << 23
+_UNIT_SPELLINGS = {
+    "m": ("m", "metre", "meter", "metres", "meters"),
+    "ft": ("ft", "foot", "feet", "international foot"),
+    "us-ft": ("us-ft", "ftus", "us survey foot", "us survey feet", "foot_us"),
+}
+
+
+@dataclass(frozen=True)
+class HeightRaster:
+    file: RasterFile
+    grid: Grid
+    metres_per_height_unit: float
+    filled_band: int | None
+
+    @property
+    def source(self) -> str:
+        return self.file.source
+
+    @property
+    def record(self) -> dict[str, Any] | None:
+        return read_record(self.source)
+
+    def read(self, window: Window | None = None, band: int = 1) -> np.ndarray:
+        """Float32 in the file's unit, NaN where there is no height. `window` may overhang."""
+        window = window or self.grid.window
+        heights = np.full(window.shape, np.nan, np.float32)
+        inside = window.intersection(self.grid.window)
+        if inside.is_empty:
+            return heights
+        area = inside.col, inside.row, inside.width, inside.height
+        with self.file.opened() as dataset:
+            layer = dataset.GetRasterBand(band)
+            values = layer.ReadAsArray(*area, buf_type=gdal.GDT_Float32)
+            valid = layer.GetMaskBand().ReadAsArray(*area) > 0
+            scale, offset = layer.GetScale() or 1, layer.GetOffset() or 0
+        for void in _VOIDS:
+            valid &= values != void
+        if (scale, offset) != (1, 0):
+            values = values * scale + offset
+        valid &= np.abs(values) < _HIGHEST
+        np.copyto(heights[inside.relative_to(window).slices], values, where=valid)
+        return heights
+
+    def read_measured(self, window: Window | None = None) -> np.ndarray:
+        """As `read`, without the cells that an export has filled."""
+        heights = self.read(window)
+        if self.filled_band:
+            heights[self.read(window, self.filled_band) > 0] = np.nan
+        return heights
+
+    def warp(self, grid: Grid, resampling: str = "bilinear", band: int = 1) -> np.ndarray:
+        """As `read`, on another grid. `resampling` is one of gdalwarp's methods."""
+        warped = np.full(grid.shape, np.nan, np.float32)
+        bounds = transform_bounds(grid.crs, self.grid.crs, grid.bounds)
+        if bounds.is_empty:
+            return warped
+        under = self.grid.window_of(bounds)
+        # Interpolation reaches further when cells grow.
+        reach = 3 * max(under.width // grid.width, under.height // grid.height, 1)
+        window = under.padded(reach).intersection(self.grid.window)
+        if window.is_empty:
+            return warped
+        if window.width * window.height > _CELLS_AT_ONCE and max(grid.shape) > 1:
+            for part in grid.window.tiles((max(grid.shape) + 1) // 2):
+                warped[part.slices] = self.warp(grid.subgrid(part), resampling, band)
+            return warped
+        # Through memory, so that undeclared voids are gone before anything is averaged.
+        return resample(self.read(window, band), self.grid.subgrid(window), grid, resampling)
+
+    def heights_on(self, grid: Grid, resampling: str = "bilinear") -> np.ndarray:
+        """As `warp`, in the height unit and vertical datum of the grid's CRS."""
+        heights = self.warp(grid, resampling)
+        if not datums_differ(self.grid.crs, grid.crs):
+            if not self.grid.crs:
+                return heights
+            return heights * (self.metres_per_height_unit / metres_per_height_unit(grid.crs))
+        heights *= self.metres_per_height_unit / metres_per_height_unit(self.grid.crs)
+        x, y = transform_xy(grid.crs, self.grid.crs, *grid.centres())
+        return convert_heights(self.grid.crs, grid.crs, x, y, heights).astype(np.float32)
+
+
+def open_heights(source: str | PathLike[str]) -> HeightRaster:
+    file = RasterFile.at(source)
+    with file.opened() as dataset:
+        grid, full_crs = grid_of(dataset), dataset.GetMetadataItem(CRS_ITEM)
+        bands = [dataset.GetRasterBand(index + 1) for index in range(dataset.RasterCount)]
+        names = [band.GetDescription() for band in bands]
+        unit = bands[0].GetUnitType().lower()
+        is_picture = len(bands) >= 3 and bands[0].GetColorInterpretation() == gdal.GCI_RedBand
+    if is_picture:
+        raise UserError(
+            "not_heights", "{file} is a colour image. Choose a raster of heights.", file=file.source
+        )
+    if not grid.is_georeferenced:
+        raise UserError(
+            "not_georeferenced",
+            "{file} has no place on the map. Choose a georeferenced raster of heights.",
+            file=file.source,
+        )
+    if full_crs and (not grid.crs or same_horizontal(full_crs, grid.crs)):
+        grid = replace(grid, crs=full_crs)
+    stated = [METRES_PER[name] for name, spellings in _UNIT_SPELLINGS.items() if unit in spellings]
+    metres = stated[0] if stated else metres_per_height_unit(grid.crs)
+    return HeightRaster(file, grid, metres, names.index(FILLED) + 1 if FILLED in names else None)
+
+
+def resample(values: np.ndarray, source: Grid, target: Grid, method: str) -> np.ndarray:
+    """Float32 values with NaN for no data, from one grid onto another."""
+    before, after = in_memory(source, gdal.GDT_Float32), in_memory(target, gdal.GDT_Float32)
+    if source.crs and target.crs and not same_horizontal(source.crs, target.crs):
+        before.SetSpatialRef(spatial_reference(horizontal(source.crs)))
+        after.SetSpatialRef(spatial_reference(horizontal(target.crs)))
+    before.WriteArray(values)
+    after.GetRasterBand(1).Fill(np.nan)
+    # GDAL would guess the scale from each block's shape, and leave seams between blocks.
+    middle = target.subgrid(Window(target.width // 2, target.height // 2, 1, 1))
+    x, y = transform_xy(target.crs, source.crs, *middle.bounds.corners())
+    scale = np.fmin(round(source.cell_size / np.hypot(x[1] - x[0], y[1] - y[0]), 2), 1) or 0.01
+    gdal.Warp(
+        after,
+        before,
+        resampleAlg=method,
+        srcNodata=np.nan,
+        dstNodata=np.nan,
+        errorThreshold=0.001,
+        warpOptions=[f"XSCALE={scale}", f"YSCALE={scale}"],
+    )
+    return after.ReadAsArray()

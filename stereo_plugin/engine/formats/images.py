@@ -1,0 +1,160 @@
+"""Photographs of any depth and band order, read as grey or colour with their empty parts marked."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import PurePath
+
+import numpy as np
+
+from ...protocol.messages import UserError
+from ..grid import Grid, Window
+from .borders import REACH, Border, find_border
+from .library import RasterFile, gdal, grid_of
+
+_EXACT_DOWNSCALE = 4  # up to here overviews are ignored: they may be shifted or out of date
+_SAMPLE_SIZE = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Image:
+    file: RasterFile
+    width: int
+    height: int
+    grid: Grid | None
+    rpc: dict[str, str] | None  # GDAL's RPC metadata
+    bands: tuple[int, ...]  # one grey band, or three colours
+    alpha: int | None  # the band that is true transparency
+    palette: np.ndarray | None  # (red, green, blue, alpha) by pixel value
+
+    @property
+    def source(self) -> str:
+        return self.file.source
+
+    @property
+    def name(self) -> str:
+        return PurePath(self.source).stem
+
+    def read_grey(self, window: Window | None = None, downscale: int = 1) -> np.ndarray:
+        """Float32 (row, col) in the file's own numbers, NaN where there is no picture.
+
+        `window` counts downscaled pixels, and may overhang.
+        """
+        window = window or self._extent(downscale)
+        grey = np.full(window.shape, np.nan, np.float32)
+        inside = window.intersection(self._extent(downscale))
+        if not inside.is_empty:
+            pixels, valid = self._read(inside, downscale)
+            # Equal weights, so that the order of the bands does not matter.
+            mean = pixels.mean(axis=0, dtype=np.float32)
+            np.copyto(grey[inside.relative_to(window).slices], mean, where=valid)
+        return grey
+
+    def read_colour(self, window: Window | None = None, downscale: int = 1) -> np.ndarray:
+        """Uint8 (3, row, col), black where there is no picture."""
+        window = window or self._extent(downscale)
+        colour = np.zeros((3, *window.shape), np.uint8)
+        inside = window.intersection(self._extent(downscale))
+        if not inside.is_empty:
+            pixels, valid = self._read(inside, downscale)
+            scaled = np.where(valid, pixels * np.float32(255 / self._white), 0)
+            rows, cols = inside.relative_to(window).slices
+            colour[:, rows, cols] = scaled.clip(0, 255).round()
+        return colour
+
+    def _extent(self, downscale: int) -> Window:
+        return Window(0, 0, self.width // downscale, self.height // downscale)
+
+    @cached_property
+    def _white(self) -> float:
+        """The level shown as white; 12 bit images come in 16 bit files."""
+        with self.file.opened(overviews=True) as dataset:
+            if self.palette is not None or dataset.GetRasterBand(1).DataType == gdal.GDT_Byte:
+                return 255
+        downscale = max(min(self.width, self.height) // _SAMPLE_SIZE, 1)
+        pixels, valid = self._read(self._extent(downscale), downscale)
+        return float(np.percentile(pixels[:, valid], 99.9) if valid.any() else 0) or 1
+
+    @cached_property
+    def _border(self) -> Border | None:
+        with self.file.opened(overviews=True) as dataset:
+            band = dataset.GetRasterBand(self.bands[0])
+            is_declared = self.alpha or band.GetMaskFlags() == gdal.GMF_PER_DATASET
+            is_lossy = "JPEG" in (dataset.GetMetadataItem("COMPRESSION", "IMAGE_STRUCTURE") or "")
+            if is_declared or self.palette is not None:
+                return None
+            if band.GetNoDataValue() == 0 and not is_lossy:
+                return None
+            return find_border(dataset, list(self.bands))
+
+    def _read(self, window: Window, downscale: int) -> tuple[np.ndarray, np.ndarray]:
+        """The pixels (band, row, col) of a window that does not overhang, and which are valid."""
+        border = self._border
+        outer = window.padded(REACH if border else 0).intersection(self._extent(downscale))
+        area = [downscale * side for side in (outer.col, outer.row, outer.width, outer.height)]
+        reduction = {
+            "buf_xsize": outer.width,
+            "buf_ysize": outer.height,
+            "resample_alg": gdal.GRIORA_Average,
+        }
+        with self.file.opened(overviews=downscale > _EXACT_DOWNSCALE) as dataset:
+            pixels = dataset.ReadAsArray(*area, band_list=list(self.bands), **reduction)
+            pixels = pixels.reshape(-1, *outer.shape)
+            first = dataset.GetRasterBand(self.bands[0])
+            valid = np.isfinite(pixels).all(axis=0)
+            if self.alpha:
+                valid &= dataset.GetRasterBand(self.alpha).ReadAsArray(*area, **reduction) >= 255
+            elif first.GetMaskFlags() == gdal.GMF_PER_DATASET:
+                valid &= first.GetMaskBand().ReadAsArray(*area, **reduction) == 255
+            if (nodata := first.GetNoDataValue()) is not None:
+                valid &= (pixels != nodata).any(axis=0)  # a deep shadow may be 0 in one band
+        if self.palette is not None:
+            *colours, opacity = self.palette.take(pixels[0], axis=1, mode="clip")
+            pixels, valid = np.stack(colours), valid & (opacity > 0)
+        if border:
+            valid &= ~border.covers(pixels, outer, downscale)
+        rows, cols = window.relative_to(outer).slices
+        return pixels[:, rows, cols], valid[rows, cols]
+
+
+def open_image(source: str | PathLike[str]) -> Image:
+    file = RasterFile.at(source)
+    with file.opened(overviews=True) as dataset:
+        first = dataset.GetRasterBand(1)
+        if gdal.DataTypeIsComplex(first.DataType):
+            raise UserError(
+                "unreadable",
+                "{file} holds complex numbers, as radar images do. Choose a photograph.",
+                file=file.source,
+            )
+        if dataset.GetDriver().ShortName == "GTiff":
+            # A cut file fails here, and not an hour later. Other formats would be decoded whole.
+            dataset.ReadRaster(dataset.RasterXSize - 1, dataset.RasterYSize - 1, 1, 1)
+        grid, table = grid_of(dataset), first.GetColorTable()
+        entries = [table.GetColorEntry(i) for i in range(table.GetCount())] if table else []
+        return Image(
+            file,
+            grid.width,
+            grid.height,
+            grid if grid.is_georeferenced else None,
+            dataset.GetMetadata("RPC") or None,
+            (1, 2, 3) if dataset.RasterCount >= 3 else (1,),
+            _transparency(dataset),
+            np.array(entries, np.uint8).T if entries else None,
+        )
+
+
+def _transparency(dataset: gdal.Dataset) -> int | None:
+    """The alpha band, unless it is infrared under that name: true alpha is all or nothing."""
+    band = dataset.GetRasterBand(dataset.RasterCount)
+    if dataset.RasterCount == 1 or band.GetColorInterpretation() != gdal.GCI_AlphaBand:
+        return None
+    width, height = dataset.RasterXSize, dataset.RasterYSize
+    rows = [band.ReadAsArray(0, height * eighth // 8, width, 1) for eighth in (1, 3, 4, 5, 7)]
+    sample = np.concatenate(rows)
+    shown = sample[sample > 0]
+    if shown.size and (shown.max() < 255 or np.mean(shown == shown.max()) < 0.8):
+        return None
+    return dataset.RasterCount

@@ -1,0 +1,132 @@
+"""GDAL, set up once, with its faults turned into errors that name the file."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from ...protocol.messages import UserError
+from ..grid import Grid
+
+try:
+    from osgeo import gdal, gdal_array, ogr, osr
+except ImportError as error:
+    raise UserError(
+        "no_gdal",
+        "This Python has no working GDAL ({cause}). Use the Python of QGIS, or install gdal "
+        "from conda-forge.",
+        cause=str(error),
+    ) from error
+
+__all__ = ["RasterFile", "gdal", "gdal_array", "ogr", "osr"]
+
+_CACHE_BYTES = 256 << 20  # GDAL's default grows with the machine, and memory must not
+
+gdal.UseExceptions()
+ogr.UseExceptions()
+osr.UseExceptions()
+gdal.SetConfigOption("GDAL_ERROR_ON_LIBJPEG_WARNING", "YES")  # or a cut JPEG reads as grey
+if gdal.GetConfigOption("GDAL_CACHEMAX") is None:
+    gdal.SetCacheMax(_CACHE_BYTES)
+
+
+@contextmanager
+def reading(source: str) -> Iterator[None]:
+    try:
+        with gdal.quiet_errors():
+            yield
+    except RuntimeError as error:
+        path = source.partition("|")[0]
+        if "No such file" in str(error) and not Path(path).exists():
+            raise UserError(
+                "missing_file", "{file} does not exist. Check the path.", file=path
+            ) from error
+        raise UserError(
+            "unreadable",
+            "{file} cannot be read: it is cut short, damaged or of another kind ({cause}). "
+            "Check the file, or copy it again.",
+            file=source,
+            cause=first_line(error),
+        ) from error
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        with gdal.quiet_errors():
+            yield
+    except RuntimeError as error:
+        raise UserError(
+            "unwritable",
+            "{file} could not be written ({cause}). Check the free space on its disk.",
+            file=path.name,
+            cause=first_line(error),
+        ) from error
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".")
+
+
+def spatial_reference(crs: str) -> osr.SpatialReference | None:
+    """A CRS for GDAL, with x to the east whatever its definition says."""
+    if not crs:
+        return None
+    reference = osr.SpatialReference()
+    reference.SetFromUserInput(crs)
+    reference.SetAxisMappingStrategy(osr.OAMS_TRADITIONAL_GIS_ORDER)
+    return reference
+
+
+def wkt_of(reference: osr.SpatialReference | None) -> str:
+    if reference is None or reference.IsLocal():  # how formats spell "no CRS"
+        return ""
+    return reference.ExportToWkt(["FORMAT=WKT2_2019"])
+
+
+def grid_of(dataset: gdal.Dataset) -> Grid:
+    width, height = dataset.RasterXSize, dataset.RasterYSize
+    grid = Grid(dataset.GetGeoTransform(), width, height, wkt_of(dataset.GetSpatialRef()))
+    return grid if grid.cell_size > 0 else Grid.of_pixels(width, height)
+
+
+def in_memory(grid: Grid, data_type: int) -> gdal.Dataset:
+    dataset = gdal.GetDriverByName("MEM").Create("", grid.width, grid.height, 1, data_type)
+    dataset.SetGeoTransform(grid.transform)
+    return dataset
+
+
+@dataclass(frozen=True)
+class RasterFile:
+    """A raster that any thread or process can read, each through a handle of its own."""
+
+    source: str
+    stamp: tuple[int, ...]  # tells this file from an earlier one of the same name
+
+    @classmethod
+    def at(cls, source: str | os.PathLike[str]) -> "RasterFile":
+        source = os.fspath(source)
+        found = Path(source).stat() if Path(source).is_file() else None
+        file = cls(source, (found.st_size, found.st_mtime_ns, found.st_ino) if found else ())
+        with file.opened() as dataset:
+            if not dataset.RasterCount:
+                raise UserError(
+                    "unreadable",
+                    "{file} holds several rasters or none. Name one layer, or save it as GeoTIFF.",
+                    file=source,
+                )
+        return file
+
+    @contextmanager
+    def opened(self, overviews: bool = False) -> Iterator[gdal.Dataset]:
+        with reading(self.source):
+            yield _handle(self, overviews, os.getpid(), threading.get_ident())
+
+
+@lru_cache(maxsize=32)
+def _handle(file: RasterFile, overviews: bool, process: int, thread: int) -> gdal.Dataset:
+    options = [] if overviews else ["OVERVIEW_LEVEL=NONE"]
+    return gdal.OpenEx(file.source, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR, open_options=options)

@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+from pyproj import Transformer
+
+from stereo_plugin.engine.formats.polygons import Polygons, read_polygons
+from stereo_plugin.engine.grid import Bounds, Grid
+from stereo_plugin.protocol.messages import UserError
+
+UTM = "EPSG:25832"
+GRID = Grid.covering(Bounds(497000, 5420000, 497100, 5420100), 1, UTM)
+
+
+def box(left, bottom, right, top):
+    x, y = Bounds(left, bottom, right, top).corners()
+    return np.column_stack([x + 497000, y + 5420000])
+
+
+def in_degrees(ring):
+    to_degrees = Transformer.from_crs(UTM, 4326, always_xy=True)
+    points = [to_degrees.transform(*point) for point in [*ring, ring[0]]]
+    return "(" + ",".join(f"{x} {y}" for x, y in points) + ")"
+
+
+def test_a_filtered_layer_in_degrees_is_rasterised_with_its_hole(vector):
+    yard = f"POLYGON({in_degrees(box(10, 10, 50, 40))},{in_degrees(box(20, 20, 30, 30))})"
+    other = f"POLYGON({in_degrees(box(60, 60, 90, 90))})"
+    vector([("POINT(9 49)", {})], "EPSG:4326", "points")
+    path = vector([(yard, {"kind": "a|b"}), (other, {"kind": "c"})], "EPSG:4326", "äreas")
+    expected = np.zeros(GRID.shape, bool)
+    expected[60:90, 10:50] = True
+    expected[70:80, 20:30] = False
+    area = read_polygons(f"{path}|layername=äreas|subset=kind = 'a|b'", UTM)
+    assert (area.mask(GRID) == expected).all()
+    with pytest.raises(UserError, match="holds these layers"):
+        read_polygons(path, UTM)
+    with pytest.raises(UserError, match="no polygons"):
+        read_polygons(f"{path}|layername=points", UTM)
+
+
+def test_areas_combine():
+    first, second = (Polygons.from_rings([box(at, 0, at + 10, 10)], UTM) for at in (0, 6))
+    assert first.union(second).area == 160
+    assert first.intersection(second).area == 40
+    assert first.difference(second).area == 60
+    nothing = first.intersection(second.shifted(4, 0))
+    assert nothing.is_empty and not nothing.mask(GRID).any()
+
+
+def test_an_outline_that_crosses_itself_is_mended():
+    assert Polygons.from_rings([[(0, 0), (2, 2), (2, 0), (0, 2)]]).area == 2
