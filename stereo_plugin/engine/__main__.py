@@ -1,11 +1,16 @@
 """The engine as QGIS's child: `python -m stereo_plugin.engine COMMAND`.
 
 It reads the job's JSON from the first line of standard input and writes one event per line.
+The caller keeps standard input open: closing it, or dying, cancels the job.
 """
 
+import _thread
 import json
 import os
+import signal
 import sys
+import threading
+import time
 
 from ..protocol.events import Event, Failure, encode
 from ..protocol.jobs import JOBS
@@ -20,9 +25,23 @@ def main() -> int:
     def report(event: Event) -> None:
         print(encode(event), file=events, flush=True)
 
-    outcome = carry_out(JOBS[sys.argv[1]], json.loads(sys.stdin.readline()), report)
+    values = json.loads(sys.stdin.readline())
+    # On Windows, libraries hang as they load while a thread is reading descriptor 0.
+    threading.Thread(target=_cancel_when_closed, args=(os.dup(0),), daemon=True).start()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    outcome = carry_out(JOBS[sys.argv[1]], values, report)
     report(outcome)
     return int(isinstance(outcome, Failure))
+
+
+def _cancel_when_closed(descriptor: int) -> None:
+    os.read(descriptor, 1)
+    if sys.platform == "win32":
+        _thread.interrupt_main(signal.SIGTERM)
+    else:
+        os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(5)
+    os._exit(1)  # a caller that has died cannot end a job that is stuck
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from dataclasses import MISSING, asdict, dataclass, field, fields
 from enum import Enum, auto
 from typing import Any, ClassVar, TypeVar
 
-from .messages import UserError
+from .messages import Message, UserError
 
 J = TypeVar("J", bound="Job")
 
@@ -97,7 +97,7 @@ def _check(declared: Option, value: Any) -> None:
         raise UserError(
             "bad_option",
             "{option} cannot be '{value}'. Choose one of: {choices}.",
-            option=declared.label,
+            option=Message(declared.label),
             value=value,
             choices=", ".join(declared.choices),
         )
@@ -107,7 +107,7 @@ def _check(declared: Option, value: Any) -> None:
         raise UserError(
             "bad_option",
             "{option} cannot be {value}. Give a number from {minimum:g} to {maximum:g}.",
-            option=declared.label,
+            option=Message(declared.label),
             value=value,
             minimum=declared.minimum,
             maximum=declared.maximum,

@@ -1,0 +1,1 @@
+"""The engine's jobs as Processing algorithms, derived from their declarations."""

@@ -1,0 +1,117 @@
+"""A job's options as Processing parameters, each named as its option but in capitals."""
+
+from dataclasses import MISSING
+from typing import Any
+
+from qgis.core import (
+    Qgis,
+    QgsProcessingParameterBoolean,
+    QgsProcessingParameterCrs,
+    QgsProcessingParameterDefinition,
+    QgsProcessingParameterEnum,
+    QgsProcessingParameterExtent,
+    QgsProcessingParameterFile,
+    QgsProcessingParameterFileDestination,
+    QgsProcessingParameterFolderDestination,
+    QgsProcessingParameterMapLayer,
+    QgsProcessingParameterMultipleLayers,
+    QgsProcessingParameterNumber,
+    QgsProcessingParameterRasterDestination,
+    QgsProcessingParameterRasterLayer,
+    QgsProcessingParameterString,
+    QgsProcessingParameterVectorDestination,
+    QgsProcessingParameterVectorLayer,
+)
+
+from ..protocol.options import Job, Kind, Option
+from ..translation import translate
+
+LAYER_KINDS = (Kind.RASTER, Kind.REFERENCE, Kind.CAMERAS, Kind.POLYGONS)
+OUTPUT_KINDS = (Kind.RASTER_OUTPUT, Kind.VECTOR_OUTPUT, Kind.FILE_OUTPUT, Kind.FOLDER_OUTPUT)
+
+_Source = Qgis.ProcessingSourceType
+
+
+def is_extent(declared: Option) -> bool:
+    return declared.parts == ("XMIN", "YMIN", "XMAX", "YMAX")
+
+
+def offered_options(kind: type[Job]) -> list[tuple[str, Option, Any]]:
+    """All options but an extent's `<name>_crs`, because in QGIS an extent carries its CRS."""
+    implied = {f"{name}_crs" for name, declared, _ in kind.options() if is_extent(declared)}
+    return [entry for entry in kind.options() if entry[0] not in implied]
+
+
+def definition(name: str, declared: Option, default: Any) -> QgsProcessingParameterDefinition:
+    parameter = _bare_definition(name.upper(), translate(declared.label), declared)
+    parameter.setHelp(translate(declared.help))
+    flags = parameter.flags()
+    if default in (None, ()):
+        flags |= Qgis.ProcessingParameterFlag.Optional
+        if declared.kind in OUTPUT_KINDS:
+            parameter.setCreateByDefault(False)
+    elif isinstance(default, tuple):
+        parameter.setDefaultValue(", ".join(map(str, default)))
+    elif default is not MISSING:
+        parameter.setDefaultValue(default)
+    if declared.advanced:
+        flags |= Qgis.ProcessingParameterFlag.Advanced
+    parameter.setFlags(flags)
+    return parameter
+
+
+def _bare_definition(name: str, label: str, declared: Option) -> QgsProcessingParameterDefinition:
+    if is_extent(declared):
+        return QgsProcessingParameterExtent(name, label)
+    if declared.parts:
+        label = f"{label} ({', '.join(declared.parts)})"
+    if declared.many or declared.parts:
+        if declared.kind not in LAYER_KINDS:
+            return QgsProcessingParameterString(name, label)
+        wanted = _Source.Raster if declared.kind is Kind.RASTER else _Source.MapLayer
+        return QgsProcessingParameterMultipleLayers(name, label, wanted)
+
+    match declared.kind:
+        case Kind.RASTER:
+            return QgsProcessingParameterRasterLayer(name, label)
+        case Kind.REFERENCE:
+            return QgsProcessingParameterMapLayer(name, label)
+        case Kind.CAMERAS:
+            return QgsProcessingParameterVectorLayer(name, label, [_Source.Vector])
+        case Kind.POLYGONS:
+            return QgsProcessingParameterVectorLayer(name, label, [_Source.VectorPolygon])
+        case Kind.FILE:
+            return QgsProcessingParameterFile(name, label)
+        case Kind.FOLDER:
+            folder = Qgis.ProcessingFileParameterBehavior.Folder
+            return QgsProcessingParameterFile(name, label, folder)
+        case Kind.RASTER_OUTPUT:
+            return QgsProcessingParameterRasterDestination(name, label)
+        case Kind.VECTOR_OUTPUT:
+            return QgsProcessingParameterVectorDestination(name, label)
+        case Kind.FILE_OUTPUT:
+            file_filter = f"{str(declared.suffix).upper()} (*.{declared.suffix})"
+            return QgsProcessingParameterFileDestination(name, label, file_filter)
+        case Kind.FOLDER_OUTPUT:
+            return QgsProcessingParameterFolderDestination(name, label)
+        case Kind.CRS:
+            return QgsProcessingParameterCrs(name, label)
+        case Kind.CHOICE:
+            choices = list(declared.choices)
+            return QgsProcessingParameterEnum(name, label, choices, usesStaticStrings=True)
+        case Kind.FLAG:
+            return QgsProcessingParameterBoolean(name, label)
+        case Kind.INTEGER | Kind.NUMBER:
+            return _number(name, label, declared)
+        case _:
+            return QgsProcessingParameterString(name, label)
+
+
+def _number(name: str, label: str, declared: Option) -> QgsProcessingParameterNumber:
+    types = Qgis.ProcessingNumberParameterType
+    number = QgsProcessingParameterNumber(
+        name, label, types.Integer if declared.kind is Kind.INTEGER else types.Double
+    )
+    number.setMinimum(max(declared.minimum, number.minimum()))
+    number.setMaximum(min(declared.maximum, number.maximum()))
+    return number

@@ -1,0 +1,71 @@
+"""How results look on the map. Differences and changes bring their style with them."""
+
+from typing import Any
+
+from qgis.core import (
+    Qgis,
+    QgsColorRampShader,
+    QgsHillshadeRenderer,
+    QgsMapLayer,
+    QgsProcessingContext,
+    QgsProcessingFeedback,
+    QgsProcessingLayerPostProcessorInterface,
+    QgsRasterLayer,
+)
+
+from ..paths import bundled
+from ..protocol.options import Job
+
+_waiting: list["_Styler"] = []  # Processing does not keep a post-processor's Python half alive
+
+
+def style_surface(layer: QgsRasterLayer, value_range: list[float] | None = None) -> None:
+    """Colour relief, with heights that the 3D view and the elevation profile understand."""
+    style_ramp(layer, "relief", value_range)
+    layer.elevationProperties().setEnabled(True)
+
+
+def style_ramp(layer: QgsRasterLayer, style: str, value_range: list[float] | None = None) -> None:
+    """Stretches a style that runs from 0 to 1 over the range, or else over most of the values."""
+    low, high = value_range or layer.dataProvider().cumulativeCut(1, 0.02, 0.98, sampleSize=50000)
+    layer.loadNamedStyle(str(bundled("resources", "styles", f"{style}.qml")))
+    renderer = layer.renderer()
+    shader = renderer.shader().rasterShaderFunction()
+    stops = [(low + item.value * (high - low), item.color) for item in shader.colorRampItemList()]
+    shader.setColorRampItemList(
+        [QgsColorRampShader.ColorRampItem(value, colour, f"{value:.1f}") for value, colour in stops]
+    )
+    shader.setMinimumValue(low)
+    shader.setMaximumValue(high)
+    renderer.setClassificationMin(low)
+    renderer.setClassificationMax(high)
+    layer.emitStyleChanged()
+
+
+def style_hillshade(layer: QgsRasterLayer) -> None:
+    layer.setRenderer(QgsHillshadeRenderer(layer.dataProvider(), 1, 315, 45))
+    # Shading the enlarged cells themselves would draw a grid over the surface.
+    layer.setResamplingStage(Qgis.RasterResamplingStage.Provider)
+    provider = layer.dataProvider()
+    provider.setZoomedInResamplingMethod(provider.ResamplingMethod.Bilinear)
+    layer.elevationProperties().setEnabled(False)
+
+
+def style_on_loading(job: Job, values: dict[str, Any], context: QgsProcessingContext) -> None:
+    """Styles the surface that a Processing dialog is about to load."""
+    output = getattr(job, "output", "")
+    if job.command in ("reconstruct", "export") and context.willLoadLayerOnCompletion(output):
+        _waiting.append(_Styler(values.get("height_range")))
+        context.layerToLoadOnCompletionDetails(output).setPostProcessor(_waiting[-1])
+
+
+class _Styler(QgsProcessingLayerPostProcessorInterface):
+    def __init__(self, height_range: list[float] | None) -> None:
+        super().__init__()
+        self._height_range = height_range
+
+    def postProcessLayer(
+        self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> None:
+        style_surface(layer, self._height_range)
+        _waiting.remove(self)

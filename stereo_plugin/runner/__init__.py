@@ -1,0 +1,1 @@
+"""Finds or installs the engine's Python, and runs a job in it as a child process."""

@@ -1,0 +1,154 @@
+"""Runs a job as a child process. These calls block, so they belong in a task's thread."""
+
+import os
+import signal
+import subprocess  # nosec B404
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from threading import Event, Thread
+from typing import IO, cast
+
+from qgis.core import Qgis, QgsMessageLog
+
+from ..paths import PACKAGE
+from ..protocol import events
+from ..protocol.events import Failure, Report, Result
+from ..protocol.messages import Message
+from ..protocol.options import Job
+from .interpreter import Interpreter
+
+CANCELLED = Failure("cancelled", Message("Cancelled."))
+
+_POLL_SECONDS = 0.05
+_GRACE_SECONDS = 1.2  # for a cancelled child to remove its unfinished outputs
+
+_stop_requests: set[Event] = set()
+
+
+def run_job(
+    engine: Interpreter, job: Job, report: Report, cancelled: Callable[[], bool]
+) -> Result | Failure:
+    outcomes: list[Result | Failure] = []
+
+    def hear(line: str) -> None:
+        try:
+            event = events.decode(line)
+        except ValueError:  # a Python's start-up banner, or a line cut short by a crash
+            return
+        if isinstance(event, Result | Failure):
+            outcomes.append(event)
+        else:
+            report(event)
+
+    search_path = [str(PACKAGE.parent), engine.environment.get("PYTHONPATH")]
+    environment = engine.environment | {
+        "PYTHONPATH": os.pathsep.join(filter(None, search_path)),
+        "PYTHONSAFEPATH": "1",  # QGIS's working folder holds data, not modules
+    }
+    command = [str(engine.executable), "-m", f"{PACKAGE.name}.engine", job.command]
+    try:
+        status, errors = run_process(command, environment, hear, cancelled, job.to_json())
+    except OSError as error:
+        advice = Message(
+            "The engine's Python {python} does not start: {cause}. Install the engine again, or "
+            "choose another Python.",
+            python=engine.executable,
+            cause=error.strerror,
+        )
+        return Failure("no_engine", advice)
+    if outcomes:
+        return outcomes[0]
+    return CANCELLED if status is None else _crash(status, errors)
+
+
+def run_process(
+    command: Sequence[str],
+    environment: dict[str, str],
+    hear: Callable[[str], None],
+    cancelled: Callable[[], bool],
+    first_line: str = "",
+) -> tuple[int | None, str]:
+    """Passes each line of output to `hear`; returns the exit status and the error output.
+
+    The status is None after a cancellation. Closing the child's input asks it to stop, which
+    works on every system, and also happens when QGIS itself dies.
+    """
+    stop = Event()
+    lines: SimpleQueue[str] = SimpleQueue()
+    with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as errors:
+        process = subprocess.Popen(  # nosec B603
+            command,
+            env=environment | {"PYTHONUTF8": "1"},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            encoding="utf-8",
+            errors="replace",
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+        )
+        _stop_requests.add(stop)
+        try:
+            talk = Thread(target=_talk, args=(process, first_line, lines), daemon=True)
+            talk.start()
+            while not (stopped := stop.is_set() or cancelled()):
+                try:
+                    hear(lines.get(timeout=_POLL_SECONDS))
+                except Empty:
+                    if process.poll() is not None:
+                        break
+        finally:
+            _end(process)
+            _stop_requests.discard(stop)
+        talk.join(_GRACE_SECONDS)
+        while not lines.empty():
+            hear(lines.get())
+        errors.seek(0)
+        return None if stopped else process.returncode, errors.read()
+
+
+def stop_all() -> None:
+    """Cancels every child, whoever started it."""
+    for stop in list(_stop_requests):
+        stop.set()
+
+
+def _talk(process: subprocess.Popen, first_line: str, lines: SimpleQueue[str]) -> None:
+    with suppress(OSError, ValueError):  # the child has died, or has been cancelled
+        print(first_line, file=process.stdin, flush=True)
+    with cast(IO[str], process.stdout) as output:
+        for line in output:
+            lines.put(line)
+
+
+def _end(process: subprocess.Popen) -> None:
+    with suppress(OSError):
+        cast(IO[str], process.stdin).close()
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(_GRACE_SECONDS)
+    if sys.platform == "win32":
+        process.kill()
+    else:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)  # and whatever it has started
+    process.wait()
+
+
+def _crash(status: int, errors: str) -> Failure:
+    QgsMessageLog.logMessage(errors, "Stereo DSM", Qgis.MessageLevel.Warning)
+    if status < 0 or not errors.strip():
+        advice = Message(
+            "The engine was ended by the system (status {status}), most often for lack of memory. "
+            "Close other programs and run it again.",
+            status=status,
+        )
+    else:
+        advice = Message(
+            "The engine stopped unexpectedly: {cause}. The details are in the Log Messages panel, "
+            "under Stereo DSM.",
+            cause=errors.strip().splitlines()[-1].rstrip("."),
+        )
+    return Failure("crashed", advice)
