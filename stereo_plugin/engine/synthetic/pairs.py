@@ -96,17 +96,22 @@ def _aim(rng: np.random.Generator, town: Town, shape: tuple[int, int]) -> list[P
         cx, cy = (shape[1] - 1) / 2 + x / town.pixel + shift, (shape[0] - 1) / 2 - y / town.pixel
         return Pinhole(target + np.array([x, y, height]), np.eye(3), focal, cx, cy, shape)
 
-    for _ in range(4):
+    def heights(cameras: list[Pinhole]) -> np.ndarray:
+        return np.stack([c.scaled(1 / 8).look(town.mesh.triangles)[0][..., 2] for c in cameras])
+
+    for attempt in range(12):
         target = np.append(rng.uniform(-14, 14, 2), town.terrain[..., 2].mean() + 5)
-        heights = camera(target, 0, 0).scaled(1 / 8).look(town.mesh.triangles)[0][..., 2]
-        if heights.std() > 2:
+        seen = heights([camera(target, 0, 0)])
+        if seen.std() < 2 and attempt < 5:
+            continue
+        relief = max(float(np.ptp(seen)), 1) / town.pixel
+        ratio = np.clip(rng.uniform(*_SPANS) / relief, 0.1, 0.5)
+        ratio = min(ratio, _SPANS[1] / relief)  # a tower in a close view needs a shorter base
+        shift = ratio * (target[2] - seen.min()) / town.pixel / 2  # the ground gets disparity 0
+        cameras = [camera(target, side * ratio * height / 2, -side * shift) for side in (-1, 1)]
+        if _SPANS[0] <= ratio * np.ptp(heights(cameras)) / town.pixel <= 1.05 * _SPANS[1]:
             break
-    low, high = float(heights.min()), float(heights.max())
-    relief = max(high - low, 1) / town.pixel
-    ratio = np.clip(rng.uniform(*_SPANS) / relief, 0.1, 0.5)
-    ratio = min(ratio, _SPANS[1] / relief)  # only a tower in a close view needs a shorter base
-    shift = ratio * (target[2] - low) / town.pixel / 2  # puts disparity 0 on the lowest ground
-    return [camera(target, side * ratio * height / 2, -side * shift) for side in (-1, 1)]
+    return cameras
 
 
 @dataclass(frozen=True)
