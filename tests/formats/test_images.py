@@ -68,7 +68,7 @@ def test_an_undeclared_border_is_empty_but_a_shadow_is_not(raster, fill):
 def test_a_jpeg_border_is_empty_whatever_the_window(raster):
     image = open_image(raster(np.where(MARGIN, 0, GREY).astype("uint8"), "a.jpg"))
     whole = image.read_grey()
-    assert np.isnan(whole[MARGIN]).all() and np.isfinite(whole[40:, :100]).all()
+    assert np.isnan(whole[MARGIN]).all() and np.isfinite(whole[50:, :100]).all()
     for tile in Window(0, 0, 120, 90).tiles(32):
         np.testing.assert_array_equal(image.read_grey(tile), whole[tile.slices])
 

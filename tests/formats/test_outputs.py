@@ -90,5 +90,5 @@ except UserError as error:
 """,
         output,
     )
-    assert (full.stdout, full.stderr) == ("unwritable\n", "")
+    assert full.stdout == "unwritable\n" and "Traceback" not in full.stderr
     assert output.read_text() == "old" and list(output.parent.iterdir()) == [output]

@@ -15,6 +15,7 @@ from .library import gdal
 
 _MAP_SIZE = 1024  # cells along the longer side of the map of the margins
 _JPEG_NOISE = 12  # how far compression moves a margin's grey levels, of 255
+_LOSSY = ("JPEG", "JP2", "WEBP", "ECW", "MrSID")
 REACH = 4  # pixels: how far compression smears a margin into the picture
 
 
@@ -52,9 +53,7 @@ def find_border(dataset: gdal.Dataset, bands: list[int]) -> Border | None:
 
     from scipy import ndimage  # slow to import, and seldom needed
 
-    compression = dataset.GetMetadataItem("COMPRESSION", "IMAGE_STRUCTURE") or ""
-    is_lossy = "JPEG" in compression or "WEBP" in compression
-    tolerance = _JPEG_NOISE if is_lossy else 0
+    tolerance = _JPEG_NOISE if is_lossy(dataset) else 0
     step = -(-max(width, height) // _MAP_SIZE)
     shape = -(-height // step), -(-width // step)
     small = dataset.ReadAsArray(buf_ysize=shape[0], buf_xsize=shape[1], band_list=bands)
@@ -63,6 +62,11 @@ def find_border(dataset: gdal.Dataset, bands: list[int]) -> Border | None:
     rim = np.pad(np.zeros(shape, bool)[1:-1, 1:-1], 1, constant_values=True)[: shape[0], : shape[1]]
     margin = ndimage.binary_propagation(filled & rim, mask=filled)
     return Border(fill, tolerance, _grown(margin, 2) | rim, (height / shape[0], width / shape[1]))
+
+
+def is_lossy(dataset: gdal.Dataset) -> bool:
+    compression = dataset.GetMetadataItem("COMPRESSION", "IMAGE_STRUCTURE") or ""
+    return any(name in compression + dataset.GetDriver().ShortName for name in _LOSSY)
 
 
 def _has_colour(pixels: np.ndarray, level: float, tolerance: float) -> np.ndarray:

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
-from pathlib import PurePath
+from pathlib import Path
 
 import numpy as np
 
 from ...protocol.messages import UserError
 from ..grid import Grid, Window
-from .borders import REACH, Border, find_border
+from .borders import REACH, Border, find_border, is_lossy
 from .library import RasterFile, gdal, grid_of
 
 _EXACT_DOWNSCALE = 4  # up to here overviews are ignored: they may be shifted or out of date
 _SAMPLE_SIZE = 256
+_IMAGE_SUFFIXES = {".tif", ".tiff", ".jp2", ".jpg", ".jpeg", ".png", ".img", ".ecw", ".sid", ".ntf"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +37,7 @@ class Image:
 
     @property
     def name(self) -> str:
-        return PurePath(self.source).stem
+        return Path(self.source).stem
 
     def read_grey(self, window: Window | None = None, downscale: int = 1) -> np.ndarray:
         """Float32 (row, col) in the file's own numbers, NaN where there is no picture.
@@ -82,10 +84,9 @@ class Image:
         with self.file.opened(overviews=True) as dataset:
             band = dataset.GetRasterBand(self.bands[0])
             is_declared = self.alpha or band.GetMaskFlags() == gdal.GMF_PER_DATASET
-            is_lossy = "JPEG" in (dataset.GetMetadataItem("COMPRESSION", "IMAGE_STRUCTURE") or "")
             if is_declared or self.palette is not None:
                 return None
-            if band.GetNoDataValue() == 0 and not is_lossy:
+            if band.GetNoDataValue() == 0 and not is_lossy(dataset):
                 return None
             return find_border(dataset, list(self.bands))
 
@@ -158,3 +159,19 @@ def _transparency(dataset: gdal.Dataset) -> int | None:
     if shown.size and (shown.max() < 255 or np.mean(shown == shown.max()) < 0.8):
         return None
     return dataset.RasterCount
+
+
+def list_images(sources: Iterable[str]) -> list[str]:
+    """The sources, with each folder replaced by the images in it."""
+    images = []
+    for source in sources:
+        found = [source]
+        if Path(source).is_dir():
+            files = sorted(Path(source).glob("[!.]*"))
+            found = [str(file) for file in files if file.suffix.lower() in _IMAGE_SUFFIXES]
+        if not found:
+            raise UserError(
+                "no_images", "The folder {folder} holds no images. Choose another.", folder=source
+            )
+        images += found
+    return images

@@ -100,7 +100,7 @@ _HAS_ONE_MEMORY_DRIVER = int(gdal.VersionInfo()) >= 3_11_00_00
 
 
 def read_polygons(source: str | PathLike[str], crs: str) -> Polygons:
-    """All of a layer's polygons as one area in `crs`. A layer without a CRS is taken to be in it."""
+    """All of a layer's polygons as one area in `crs`. A layer without a CRS is in it already."""
     with open_layer(source) as layer:
         shapes = (feature.GetGeometryRef() for feature in layer)
         area = _merged((shape.Clone() for shape in shapes if shape), layer_crs(layer))

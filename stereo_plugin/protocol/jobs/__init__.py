@@ -1,6 +1,7 @@
 """Every job that the engine can run."""
 
 from ..options import Job
+from .cameras import ListCameras
 from .changes import Changes
 from .check import Check
 from .evaluate import Evaluate
@@ -13,5 +14,6 @@ _ALL: list[type[Job]] = [
     Reconstruct,
     Evaluate,
     Changes,
+    ListCameras,
 ]
 JOBS = {job.command: job for job in _ALL}

@@ -1,0 +1,104 @@
+"""What each column of an orientation or camera table holds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ....protocol.messages import UserError
+from ..numerals import is_number
+from ..tables import Table, key, unit_of
+
+# By role, the headings that mean it; where a table has several, the earliest counts.
+_SPELLINGS = {
+    "name": "filename imagename imagefile photoname file image raster photo label name photoid "
+    "imageid frame framename frameid img bild bildname dateiname bildnummer nom cliche path id",
+    "x": "geometryx xest perspectivex x x0 xo xs easting east e rechtswert ostwert ost xcoord "
+    "xcoordinate posx longitude lon long",
+    "y": "geometryy yest perspectivey y y0 yo ys northing north n hochwert nordwert nord ycoord "
+    "ycoordinate posy latitude lat",
+    "z": "zest perspectivez z z0 zo zs altitude alt elevation elev height h höhe hoehe zcoord "
+    "zcoordinate posz geometryz",
+    "omega": "omegaest omega om o w ω",
+    "phi": "phiest phi ph p φ",
+    "kappa": "kappaest kappa kap ka k κ",
+    "camera": "cameraid camera cameraname kamera",
+    "focal": "focal focallength focallen f brennweite focale",
+    "pixel_size": "pixelsize pixelpitch",
+    "cx": "cx principalx ppx",
+    "cy": "cy principaly ppy",
+    "image_width": "imagewidth ncolumns ncols",
+    "image_height": "imageheight nrows",
+    **{name: name for name in ("k1", "k2", "p1", "p2", "k3")},
+}
+_ROLE_OF = {
+    spelling: (role, rank)
+    for role, spellings in _SPELLINGS.items()
+    for rank, spelling in enumerate(spellings.split())
+}
+ROLES = tuple(_SPELLINGS)
+KNOWN_HEADINGS = frozenset(_ROLE_OF)
+POSITION, ANGLES = ("x", "y", "z"), ("omega", "phi", "kappa")
+SKIP = "-"
+
+
+@dataclass(frozen=True)
+class Column:
+    index: int
+    heading: str  # as `key` gives it
+    unit: str
+
+
+def map_columns(table: Table, stated: str | None = None) -> dict[str, Column]:
+    """By role: from the analyst's list, else the header, else the customary order."""
+    names = [name.strip() for name in stated.split(",")] if stated else table.header
+    names = names or _customary(table)
+    columns: dict[str, Column] = {}
+    for index, name in sorted(enumerate(names), key=lambda each: _rank(each[1])):
+        if key(name) not in _ROLE_OF:
+            if stated and name not in (SKIP, ""):
+                raise UserError(
+                    "bad_option",
+                    "Columns: '{name}' is unknown. Use {roles}, or - for a column to skip.",
+                    name=name,
+                    roles=", ".join(ROLES),
+                )
+            continue
+        role = _ROLE_OF[key(name)][0]
+        heading = table.header[index] if index < len(table.header) else name
+        if role not in columns:
+            columns[role] = Column(index, key(heading), unit_of(name) or unit_of(heading))
+        elif key(names[columns[role].index]) == key(name):
+            raise UserError(
+                "bad_columns",
+                "{file} has two columns for '{role}'. Say which is which with --columns.",
+                file=table.source,
+                role=role,
+            )
+    return columns
+
+
+def require(table: Table, columns: dict[str, Column], roles: tuple[str, ...]) -> None:
+    if missing := [role for role in roles if role not in columns]:
+        raise UserError(
+            "bad_columns",
+            "{file} has no column known as {roles}. Say what its columns hold, as in "
+            "--columns name,x,y,z,omega,phi,kappa.",
+            file=table.source,
+            roles=", ".join(missing),
+        )
+
+
+def _rank(name: str) -> int:
+    return _ROLE_OF.get(key(name), ("", 0))[1]
+
+
+def _customary(table: Table) -> list[str]:
+    """Only a name with three or six numbers leaves no doubt."""
+    _, (_, *cells) = next(table.rows())
+    numeric = "".join("n" if is_number(cell) else "t" for cell in cells if cell)
+    orders = {
+        "nnn": POSITION,
+        "nnnnnn": POSITION + ANGLES,
+        "nnnnnnt": (*POSITION, *ANGLES, "camera"),
+    }
+    return ["name", *orders[numeric]] if numeric in orders else []

@@ -1,0 +1,159 @@
+"""One camera record for each image, from the job's orientation file and options."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ....protocol.jobs.survey import SurveyJob
+from ....protocol.messages import UserError
+from ...cameras import CameraRecord, CameraSet
+from .. import crs as systems
+from ..images import Image
+from .documents import read_lens_document, read_reconstruction
+from .lenses import Lens
+from .names import NameIndex
+from .orientation import Exposure, Orientation
+from .sources import open_camera_table
+from .tabular import read_lens_table, read_orientation_table
+
+
+def read_cameras(job: SurveyJob, images: Sequence[Image], frames: bool) -> CameraSet:
+    """Centres for orthophotos; for raw `frames`, angles and interior orientation too."""
+    if not job.cameras:
+        raise UserError(
+            "no_cameras",
+            "Heights need the places that the images were taken from. Give the orientation file "
+            "with --cameras.",
+        )
+    orientation = read_orientation(job.cameras, job.columns, job.crs)
+    rows = _match(job.cameras, orientation, images, frames)
+    exposures = [orientation.exposure(row, frames) for row in rows]
+    if frames and orientation.crs and not systems.is_projected(orientation.crs):
+        raise UserError(
+            "bad_crs",
+            "The cameras in {file} are in {crs}, but omega, phi and kappa need a projected CRS. "
+            "Export the orientation in one.",
+            file=job.cameras,
+            crs=systems.crs_name(orientation.crs),
+        )
+    lenses = _interior_files(job, exposures) if frames else [Lens()] * len(rows)
+    scale = _height_scale(job, orientation, images[0])
+    records = []
+    for image, row, exposure, filed in zip(images, rows, exposures, lenses, strict=True):
+        interior = None
+        if frames:
+            from_files = filed.scaled_to(image).over(exposure.lens.scaled_to(image))
+            interior = Lens.of_options(job).over(from_files).interior(image)
+        x, y, z = exposure.centre
+        name = orientation.names[row]
+        records.append(CameraRecord(name, (x, y, z * scale), exposure.angles, interior))
+    is_open = job.angle_unit != "auto" and not is_reconstruction(job.cameras)
+    unit = job.angle_unit if is_open else orientation.angle_unit
+    return CameraSet(records, orientation.crs, unit or "degrees", unit is not None)
+
+
+def is_reconstruction(source: str) -> bool:
+    return Path(source).suffix.lower() == ".json"
+
+
+def read_orientation(source: str, columns: str | None, crs: str | None) -> Orientation:
+    crs = systems.parse_crs(crs) if crs else ""
+    if not is_reconstruction(source):
+        return read_orientation_table(open_camera_table(source), columns, crs)
+    orientation = read_reconstruction(source)
+    if crs and orientation.crs and not systems.same_horizontal(crs, orientation.crs):
+        raise UserError(
+            "bad_crs",
+            "The cameras in {file} are in {crs}. Leave out --crs, and export the result to "
+            "another CRS afterwards.",
+            file=source,
+            crs=systems.crs_name(orientation.crs),
+        )
+    return orientation
+
+
+def _match(
+    source: str, orientation: Orientation, images: Sequence[Image], frames: bool
+) -> list[int]:
+    index = NameIndex(orientation.names)
+    taken: dict[int, Image] = {}
+    for image in images:
+        rows = index.rows_for(image.source)
+        if not rows:
+            raise _no_row(source, orientation, image)
+        if len({orientation.exposure(row, frames) for row in rows}) > 1:
+            raise UserError(
+                "ambiguous_camera",
+                "Several rows of {file} fit {image}: {names}. Keep one, or rename the image.",
+                file=source,
+                image=image.source,
+                names=", ".join(orientation.names[row] for row in rows[:4]),
+            )
+        if rows[0] in taken:
+            raise UserError(
+                "ambiguous_camera",
+                "{first} and {second} both fit the camera '{name}' in {file}. Give each exposure "
+                "once.",
+                first=taken[rows[0]].source,
+                second=image.source,
+                name=orientation.names[rows[0]],
+                file=source,
+            )
+        taken[rows[0]] = image
+    return list(taken)
+
+
+def _no_row(source: str, orientation: Orientation, image: Image) -> UserError:
+    if any("\ufffd" in name for name in orientation.names):
+        return UserError(
+            "missing_camera",
+            "{file} has no row for {image}, and its accents are not UTF-8. Save it as 'CSV UTF-8'.",
+            file=source,
+            image=image.source,
+        )
+    return UserError(
+        "missing_camera",
+        "{file} has no row for {image}; its names look like '{example}'. Add the row, or leave "
+        "the image out.",
+        file=source,
+        image=image.source,
+        example="".join(orientation.names[:1])[:60],
+    )
+
+
+def _interior_files(job: SurveyJob, exposures: list[Exposure]) -> list[Lens]:
+    if not job.interior:
+        return [Lens()] * len(exposures)
+    if Path(job.interior).suffix.lower() in (".json", ".yaml", ".yml"):
+        lenses = read_lens_document(job.interior)
+    else:
+        lenses = read_lens_table(open_camera_table(job.interior))
+    used = {exposure.camera for exposure in exposures}
+    if len(lenses) == len(used) == 1:
+        return [*lenses.values()] * len(exposures)
+    by_name = {_camera_key(name): lens for name, lens in lenses.items()}
+    if missing := sorted(name for name in used if _camera_key(name) not in by_name):
+        raise UserError(
+            "no_interior",
+            "{file} has no camera '{name}', only: {names}. Name each frame's camera in a column "
+            "'camera' of the orientation file.",
+            file=job.interior,
+            name=missing[0],
+            names=", ".join(list(lenses)[:8]),
+        )
+    return [by_name[_camera_key(exposure.camera)] for exposure in exposures]
+
+
+def _camera_key(name: str) -> str:
+    return name.casefold().removeprefix("v2 ")  # OpenDroneMap writes both forms
+
+
+def _height_scale(job: SurveyJob, orientation: Orientation, image: Image) -> float:
+    """From the unit in the heading of z to that of the CRS."""
+    crs = orientation.crs or (image.grid.crs if image.grid else "")
+    if not (crs and orientation.height_unit):
+        return 1.0
+    metres = systems.metres_per_height_unit(systems.with_heights(crs, job.height_crs))
+    scale = systems.METRES_PER[orientation.height_unit] / metres
+    return 1.0 if abs(scale - 1) < 1e-4 else scale  # "ft" is whichever foot the CRS has
