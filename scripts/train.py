@@ -1,0 +1,63 @@
+"""Trains the shipped models: `python -m scripts.train [fast] [accurate]`. Resumes if interrupted."""
+
+import argparse
+import dataclasses
+import time
+
+import numpy as np
+import torch
+
+from benchmarks.pairs import Pair, Score, mean_score
+from scripts.training_data import CACHE, training_pairs, validation_sets
+from stereo_plugin.engine.learning.optimiser import Soap
+from stereo_plugin.engine.learning.supervised import Schedule, train
+from stereo_plugin.engine.matching.architecture import ACCURATE, FAST
+from stereo_plugin.engine.matching.devices import choose_device
+from stereo_plugin.engine.matching.matcher import Matcher
+from stereo_plugin.engine.matching.model import Model
+from stereo_plugin.engine.matching.model_file import model_path, write_model
+
+RECIPES = {
+    "fast": (FAST, Schedule(steps=1500, rate=3e-3)),
+    "accurate": (ACCURATE, Schedule(steps=9000, rate=2e-3)),
+}
+_CHECKPOINT_EVERY = 500
+
+
+def validate(matcher: Matcher, pairs: list[Pair]) -> Score:
+    found = [matcher.match(*map(torch.from_numpy, (p.left, p.right)), p.search) for p in pairs]
+    return mean_score([matches.disparity.cpu().numpy() for matches in found], pairs)
+
+
+def train_model(name: str, device: str) -> None:
+    architecture, schedule = RECIPES[name]
+    torch.manual_seed(schedule.seed)
+    matcher = Matcher(Model(architecture), *choose_device(device, print))
+    optimiser = Soap(matcher.model.parameters(), schedule.rate)
+    checkpoint, first_step = CACHE / f"{name}.checkpoint", 0
+    if checkpoint.exists():
+        first_step, weights, moments = torch.load(checkpoint, matcher.device, weights_only=True)
+        matcher.model.load_state_dict(weights)
+        optimiser.load_state_dict(moments)
+
+    pairs, validation, losses = training_pairs(), validation_sets(), []
+    for step, loss in train(matcher, optimiser, pairs, schedule, first_step):
+        losses.append(loss)
+        if step % _CHECKPOINT_EVERY == 0:
+            draft = checkpoint.with_suffix(".draft")
+            torch.save((step, matcher.model.state_dict(), optimiser.state_dict()), draft)
+            draft.replace(checkpoint)
+            scores = [f"{kind} {validate(matcher, each)}" for kind, each in validation.items()]
+            print(time.strftime("%X"), name, step, f"{np.mean(losses):.3f}", *scores, flush=True)
+            losses.clear()
+    record = {"data": ["middlebury-train", "generated"], "schedule": dataclasses.asdict(schedule)}
+    write_model(model_path(name), matcher.model, record)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", default=list(RECIPES))
+    parser.add_argument("--device", default="auto")
+    arguments = parser.parse_args()
+    for model in arguments.models:
+        train_model(model, arguments.device)

@@ -1,0 +1,86 @@
+"""Training batches: random, degraded crops of pairs whose disparities are known."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..synthetic.pairs import StereoPair
+from .augmentation import degraded, moved_across_rows, nodata_corner
+
+_SWAPPED, _UNRELATED, _MASKED = 0.06, 0.03, 0.12  # shares of the crops
+
+
+class Batch(NamedTuple):
+    """[N,H,W] each: the left views, then the right views."""
+
+    images: Tensor  # standardised; NaN for no data
+    disparity: Tensor  # NaN where unknown
+    visible: Tensor  # 1 if the other view shows the point, 0 if not, NaN where unknown
+    search: tuple[int, int]
+
+    def to(self, device: torch.device) -> "Batch":
+        return Batch(
+            self.images.to(device), self.disparity.to(device), self.visible.to(device), self.search
+        )
+
+
+def draw_batch(
+    pairs: Sequence[StereoPair], shape: tuple[int, int], random: np.random.Generator
+) -> Batch:
+    """One crop of each pair, with disparities moved to lie about zero."""
+    crops = np.stack([_crop(pair, shape, random) for pair in pairs], 2)
+    images, disparity, visible = torch.from_numpy(crops).flatten(1, 2)
+    known = disparity.nan_to_num(0)
+    below, above = random.integers(2, 24, 2)
+    return Batch(images, disparity, visible, (int(known.min() - below), int(known.max() + above)))
+
+
+def _crop(pair: StereoPair, shape: tuple[int, int], random: np.random.Generator) -> np.ndarray:
+    """[3,2,H,W]: images, disparity and visibility of both views."""
+    height, width = shape
+    top = random.integers(pair.images.shape[1] - height + 1)
+    parts = (pair.images, pair.disparity, pair.visible)
+    band = np.stack([part[:, top : top + height] for part in parts], dtype=np.float32)
+    if random.random() < 0.5:
+        band = band[:, ::-1, :, ::-1]  # in a mirror the views change places
+    if random.random() < 0.3:
+        band = band[:, :, ::-1]
+
+    spare = band.shape[3] - width
+    typical = np.nan_to_num(band[1, 0, ::8, ::8]).mean()
+    shift = int(np.clip(typical + random.uniform(-12, 12), -spare, spare))
+    start = random.integers(max(shift, 0), spare + min(shift, 0) + 1)
+    crop = np.stack(
+        [band[:, 0, :, start:][..., :width], band[:, 1, :, start - shift :][..., :width]], 1
+    )
+    crop[2][np.isnan(crop[1])] = np.nan
+    crop[1] -= shift
+    if random.random() < _SWAPPED:
+        crop = crop[:, ::-1] * np.float32([1, -1, 1])[:, None, None, None]
+    images, disparity, visible = crop
+
+    if random.random() < 0.6:
+        side = random.integers(2)
+        images[side] = moved_across_rows(images[side], random, random.uniform(0.2, 1))
+    strength, negative = random.uniform(0.1, 1), random.random() < 0.1
+    for side, image in enumerate(images):
+        image = degraded(image, random, strength)
+        # As if standardised with the whole of a larger, more varied image.
+        spread = np.hypot(image.std(), pair.images[side, ::8, ::8].std() * random.uniform(0.3, 1))
+        images[side] = (image - image.mean()) / (spread + 1e-6) * (-1 if negative else 1)
+    images += random.normal(0, 0.4) + random.normal(0, 0.1, (2, 1, 1))
+
+    if random.random() < _UNRELATED:
+        images[1] = images[1, ::-1, ::-1].copy()
+        disparity[:], visible[:] = np.nan, 0
+    if random.random() < _MASKED:
+        images[random.integers(2)][nodata_corner(shape, random)] = np.nan
+    partners = np.arange(width) + np.nan_to_num(disparity) * np.float32([-1, 1])[:, None, None]
+    inside = np.clip(partners.round(), 0, width - 1)
+    lost = np.isnan(np.take_along_axis(images[::-1], inside.astype(int), 2))
+    visible[(lost | (abs(inside - partners) > 1)) & ~np.isnan(disparity)] = 0
+    crop[1:, np.isnan(images)] = np.nan
+    return crop

@@ -1,0 +1,61 @@
+"""What training minimises: the likelihood of the beliefs, the refined error and the confidence."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ..matching.model import Solution
+from .crops import Batch
+
+_HIDDEN_WEIGHT = 0.3  # hidden pixels teach where edges lie, but are never kept
+_UNARY_WEIGHT = 0.15
+_RIGHT_WITHIN = 1.6  # pixels: confidence is the probability of an error below this
+
+
+def joint_loss(solutions: Iterable[Solution], batch: Batch) -> Tensor:
+    """The loss of every level, through its CRF."""
+    loss = batch.images.new_zeros(())
+    for solution in solutions:
+        truth, visible = truth_at(batch, solution.stride)
+        weight = _weights(truth, visible)
+        loss = loss + label_loss(solution.beliefs, truth - solution.first, weight)
+        seen = visible.nan_to_num(0)
+        loss = loss + _UNARY_WEIGHT * label_loss(solution.costs, truth - solution.first, seen)
+
+        disparity, logit = solution.estimate
+        truth, visible = (
+            part[: len(logit)] for part in truth_at(batch, max(solution.stride // 2, 1))
+        )
+        error = (disparity - truth.nan_to_num(0)).abs()
+        loss = loss + 2 * (torch.log1p(2 * error) * _weights(truth, visible)).mean()
+        right = torch.sigmoid(4 * (_RIGHT_WITHIN - error.detach())) * visible.nan_to_num(0)
+        known = (visible == visible).float()
+        loss = loss + functional.binary_cross_entropy_with_logits(logit, right, known)
+    return loss
+
+
+def label_loss(costs: Tensor, label: Tensor, weight: Tensor) -> Tensor:
+    """Cross-entropy of softmax(-costs) [N,H,W,K] with fractional labels that lie in the window."""
+    count = costs.shape[-1]
+    weight = weight * ((label >= 0) & (label <= count - 1))
+    label = label.nan_to_num(0).clamp(0, count - 1)
+    below = label.floor().clamp(max=count - 2)
+    nearest = torch.stack([below, below + 1], 1).long()
+    # With the labels outermost, the softmax runs along whole rows of pixels.
+    chances = costs.neg().permute(0, 3, 1, 2).log_softmax(1).gather(1, nearest)
+    return -(torch.lerp(chances[:, 0], chances[:, 1], label - below) * weight).mean()
+
+
+def truth_at(batch: Batch, stride: int) -> tuple[Tensor, Tensor]:
+    """Disparity, in labels, and visibility on a level's grid. Edges are sampled, not averaged."""
+    if stride == 1:
+        return batch.disparity, batch.visible
+    middle = (slice(None), *[slice(stride // 2, None, stride)] * 2)
+    sample, mean = batch.disparity[middle], functional.avg_pool2d(batch.disparity, stride)
+    return torch.where((mean - sample).abs() < 0.6, mean, sample) / stride, batch.visible[middle]
+
+
+def _weights(truth: Tensor, visible: Tensor) -> Tensor:
+    return (truth == truth) * (_HIDDEN_WEIGHT + (1 - _HIDDEN_WEIGHT) * visible.nan_to_num(0))

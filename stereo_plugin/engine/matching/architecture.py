@@ -1,0 +1,73 @@
+"""The sizes that make one member of the model family."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Level:
+    """One CRF, on pixels and labels that are `stride` image pixels wide."""
+
+    stride: int
+    channels: int  # of the matched features
+    labels: int = 0  # in each pixel's window; the coarsest level searches the whole range
+    solver: str = "sweep"  # see `crf.SOLVERS`
+    pairwise_width: int = 0  # 0: jumps are weighted by image contrast
+    refiner_width: int = 0  # 0: a parabola gives the sub-pixel, the left-right check what is kept
+    refiner_dilations: tuple[int, ...] = ()  # one 3x3 layer each
+    blend_reaches: tuple[int, ...] = ()  # one blend with neighbours this far away each
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """A U-Net with `widths` and `depths` at strides 1, 2, 4..., and levels from coarse to fine.
+
+    Width 0 skips a stride; no widths at all means census features.
+    """
+
+    widths: tuple[int, ...]
+    depths: tuple[int, ...]
+    levels: tuple[Level, ...]
+    head_size: int = 1
+    local_contrast: bool = True
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> Architecture:
+        def build(fields: dict[str, Any]) -> Architecture | Level:
+            frozen: dict[str, Any] = {
+                name: tuple(value) if isinstance(value, list) else value
+                for name, value in fields.items()
+            }
+            return cls(**frozen) if "levels" in fields else Level(**frozen)
+
+        return json.loads(text, object_hook=build)
+
+
+SGM = Architecture((), (), (Level(1, 24, solver="sgm"),), local_contrast=False)
+
+MC_CNN_FAST = Architecture((64,), (3,), (Level(1, 64),), head_size=3, local_contrast=False)
+
+FAST = Architecture(
+    widths=(0, 16, 24, 32, 48),
+    depths=(0, 1, 1, 2, 2),
+    levels=(
+        Level(4, 24, 0, "sweep", 16, 24, (1, 3), (6, 2)),
+        Level(2, 16, 16, "sweep", 8, 16, (2,), (2,)),
+    ),
+)
+
+ACCURATE = Architecture(
+    widths=(16, 24, 32, 48, 64),
+    depths=(1, 2, 2, 2, 2),
+    levels=(
+        Level(4, 32, 0, "sweep", 24, 32, (1, 2, 4), (8, 3, 1)),
+        Level(2, 16, 24, "sweep", 16, 24, (1, 3), (4, 1)),
+        Level(1, 16, 8, "sweep", 8, 16, (2,), (2,)),
+    ),
+)

@@ -1,0 +1,166 @@
+"""Message passing along rows or columns on the CPU, and its gradient. See `torch_form`.
+
+A sender's beliefs lie between two runs of infinity, so that a neighbour with another window reads
+them with one shifted load.
+"""
+
+import numpy as np
+from numba import njit, prange
+
+from .lanes import WIDTH, first_equal, least, lesser, load, splat, store, total, where_equal
+
+# Chains advance side by side, because each step waits for the one before it.
+_ROWS_ABREAST, _COLUMNS_ABREAST = 4, 32
+
+
+@njit(inline="always")
+def _chains(height: int, width: int, vertical: bool) -> tuple[int, int, int, int]:
+    """Chains per view, their length, and the pixels between chains and between steps."""
+    return (width, height, 1, width) if vertical else (height, width, width, 1)
+
+
+@njit(inline="always")
+def _prices(edge: int, plane: int, onward: bool) -> tuple[int, int, int]:
+    """Where the prices of rising, falling and jumping are; going back swaps the first two."""
+    rise, fall = (edge, edge + plane) if onward else (edge + plane, edge)
+    return np.uintp(rise), np.uintp(fall), np.uintp(edge + 2 * plane)  # type: ignore[return-value]
+
+
+@njit(inline="always")
+def _shift(starts: np.ndarray, receiver: int, sender: int, count: int) -> int:
+    return min(max(starts[np.uintp(receiver)] - starts[np.uintp(sender)], -count - 1), count + 1)
+
+
+@njit(parallel=True, cache=True, nogil=True)
+def sweep(
+    costs: np.ndarray, first: np.ndarray, jumps: np.ndarray, vertical: bool, marginals: np.ndarray
+) -> None:
+    views, height, width, count = costs.shape
+    chains, length, across, along = _chains(height, width, vertical)
+    abreast = _COLUMNS_ABREAST if vertical else _ROWS_ABREAST
+    groups, plane, slot = -(-chains // abreast), height * width, 2 * count + WIDTH
+    own, starts, prices = costs.reshape(-1), first.reshape(-1), jumps.reshape(-1)
+    out = marginals.reshape(-1)
+    for task in prange(views * groups):
+        view, group = task // groups, task % groups * abreast
+        senders = np.full((2 * abreast + 1) * slot, np.inf, np.float32)
+        floors = np.zeros(abreast, np.float32)
+        for onward in (True, False):
+            stride, known = (along, own) if onward else (-along, out)
+            for step in range(length):
+                position = view * plane + (step if onward else length - 1 - step) * along
+                for chain in range(min(abreast, chains - group)):
+                    pixel = position + (group + chain) * across
+                    write = (2 * chain + step % 2) * slot + count + WIDTH
+                    read = (2 * chain + 1 - step % 2) * slot + count + WIDTH
+                    rise = fall = jump = floor = splat(0)
+                    if step:
+                        edge = min(pixel, pixel - stride) + 2 * view * plane
+                        at_rise, at_fall, at_jump = _prices(edge, plane, onward)
+                        rise, fall = splat(prices[at_rise]), splat(prices[at_fall])
+                        jump, floor = splat(prices[at_jump]), splat(floors[chain])
+                        read += _shift(starts, pixel, pixel - stride, count)
+                    else:
+                        read = 1  # nothing but infinity, so the first message is 0
+                    lowest = splat(np.inf)
+                    for k in range(0, count, WIDTH):
+                        at, to = read + k, pixel * count + k
+                        stepped = lesser(load(senders, at - 1) + rise, load(senders, at + 1) + fall)
+                        message = lesser(lesser(load(senders, at), stepped) - floor, jump)
+                        belief = load(own, to) + message
+                        store(senders, write + k, belief)
+                        store(out, to, load(known, to) + message)
+                        lowest = lesser(lowest, belief)
+                    floors[chain] = least(lowest)
+
+
+@njit(parallel=True, cache=True, nogil=True)
+def sweep_gradient(
+    costs: np.ndarray,
+    first: np.ndarray,
+    jumps: np.ndarray,
+    vertical: bool,
+    by_marginal: np.ndarray,
+    by_cost: np.ndarray,
+    by_jump: np.ndarray,
+) -> None:
+    """Adds to `by_cost` and `by_jump`: each message hands its gradient to the term that won."""
+    chains = costs.shape[2] if vertical else costs.shape[1]
+    for task in prange(len(costs) * chains):
+        _chain_gradient(np.intp(task), costs, first, jumps, vertical, by_marginal, by_cost, by_jump)
+
+
+@njit(cache=True)
+def _chain_gradient(
+    task: int,
+    costs: np.ndarray,
+    first: np.ndarray,
+    jumps: np.ndarray,
+    vertical: bool,
+    by_marginal: np.ndarray,
+    by_cost: np.ndarray,
+    by_jump: np.ndarray,
+) -> None:
+    _, height, width, count = costs.shape
+    chains, length, across, along = _chains(height, width, vertical)
+    plane, slot = height * width, 2 * count + WIDTH
+    own, starts, prices = costs.reshape(-1), first.reshape(-1), jumps.reshape(-1)
+    incoming, to_cost, to_price = by_marginal.reshape(-1), by_cost.reshape(-1), by_jump.reshape(-1)
+    view, chain = task // chains, task % chains
+    senders = np.full((length + 1) * slot, np.inf, np.float32)
+    floors = np.zeros(length, np.float32)
+    for onward in (True, False):
+        stride = along if onward else -along
+        origin = view * plane + chain * across + (0 if onward else (length - 1) * along)
+        by_sender = np.zeros((length + 1) * slot, np.float32)
+        # Up the chain to recover each sender, then down it with the gradient.
+        for turn in range(2 * length - 1):
+            recovering = turn < length
+            step = turn if recovering else 2 * length - 1 - turn
+            pixel, here = origin + step * stride, step * slot + count + WIDTH
+            rise = fall = jump = floor = splat(0)
+            at_rise, at_fall, at_jump = _prices(0, plane, onward)
+            read = 1
+            if step:
+                edge = min(pixel, pixel - stride) + 2 * view * plane
+                at_rise, at_fall, at_jump = _prices(edge, plane, onward)
+                rise, fall = splat(prices[at_rise]), splat(prices[at_fall])
+                jump, floor = splat(prices[at_jump]), splat(floors[step - 1])
+                read = here - slot + _shift(starts, pixel, pixel - stride, count)
+            lowest = splat(np.inf)
+            by_rise = by_fall = by_far = by_near = splat(0)
+            for k in range(0, count, WIDTH):
+                at, to = read + k, pixel * count + k
+                level, risen = load(senders, at), load(senders, at - 1) + rise
+                near = lesser(level, lesser(risen, load(senders, at + 1) + fall))
+                message = lesser(near - floor, jump)
+                if recovering:
+                    store(senders, here + k, load(own, to) + message)
+                    lowest = lesser(lowest, load(own, to) + message)
+                    continue
+                share = load(incoming, to) + load(by_sender, here + k)
+                far = where_equal(message, jump, share)
+                stayed = where_equal(near, level, share - far)
+                rose = where_equal(near, risen, share - far - stayed)
+                fell = share - far - stayed - rose
+                store(by_sender, at, load(by_sender, at) + stayed)
+                store(by_sender, at - 1, load(by_sender, at - 1) + rose)
+                store(by_sender, at + 1, load(by_sender, at + 1) + fell)
+                by_rise, by_fall = by_rise + rose, by_fall + fell
+                by_far, by_near = by_far + far, by_near + share - far
+            if recovering:
+                floors[step] = least(lowest)
+                continue
+            to_price[at_rise] += total(by_rise)
+            to_price[at_fall] += total(by_fall)
+            to_price[at_jump] += total(by_far)
+            for k in range(here - slot, here - slot + count, WIDTH):
+                lane = first_equal(load(senders, k), floor)
+                if lane < WIDTH:
+                    by_sender[k + lane] -= total(by_near)
+                    break
+        for step in range(length):
+            for k in range(0, count, WIDTH):
+                to = (origin + step * stride) * count + k
+                gained = load(by_sender, step * slot + count + WIDTH + k)
+                store(to_cost, to, load(to_cost, to) + gained)

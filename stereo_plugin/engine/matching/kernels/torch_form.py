@@ -1,0 +1,74 @@
+"""The kernels in plain torch: their definition, and the form that runs on any device.
+
+A batch of N views holds the left images and then their right images, in the same order. Each
+pixel has a window of K consecutive disparities that starts at `first` (int32, [N,H,W]). Volumes
+are float32 [N,H,W,K], and K is a multiple of 8.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+LABEL_BLOCK = 8
+
+
+def partner_columns(disparity: Tensor) -> Tensor:
+    """Where in the other view each pixel of [N,H,W] lands: x - d from the left, x + d back."""
+    left, right = disparity.chunk(2)
+    columns = torch.arange(disparity.shape[2], device=disparity.device)
+    return torch.cat([columns - left, columns + right])
+
+
+def other_view(views: Tensor) -> Tensor:
+    return views.roll(len(views) // 2, 0)
+
+
+class Kernels:
+    name = "torch"
+
+    def correlate(self, features: Tensor, first: Tensor, count: int) -> Tensor:
+        """Dot products of features [N,H,W,C] with their partners'; 0 outside the image."""
+        width = features.shape[2]
+        partners = functional.pad(other_view(features), (0, 0, 1, 1))
+        scores = []
+        for label in range(count):
+            columns = partner_columns(first + label).clamp(-1, width) + 1
+            chosen = partners.gather(2, columns[..., None].expand_as(features))
+            scores.append((features * chosen).sum(-1))
+        return torch.stack(scores, -1)
+
+    def sweep(self, costs: Tensor, first: Tensor, jumps: Tensor, vertical: bool) -> Tensor:
+        """Exact min-marginals of every row (or column) as a chain, up to a constant per pixel.
+
+        `jumps` [N,3,H,W] prices the edge from a pixel to the next: for a disparity that rises
+        by one, falls by one, or changes by more. The last is never the cheapest of the three.
+        """
+        axis = 1 if vertical else 2
+        own, starts = costs.unbind(axis), first.unbind(axis)
+        prices = [edge.unbind(1) for edge in jumps[..., None].unbind(axis + 1)]
+        onward, back = [torch.zeros_like(own[0])], [torch.zeros_like(own[0])]
+        for i in range(len(own) - 1):
+            onward.append(_message(own[i] + onward[-1], starts[i + 1] - starts[i], *prices[i]))
+        for i in range(len(own) - 1, 0, -1):
+            rise, fall, jump = prices[i - 1]
+            back.append(_message(own[i] + back[-1], starts[i - 1] - starts[i], fall, rise, jump))
+        return costs + torch.stack(onward, axis) + torch.stack(back[::-1], axis)
+
+    def peaks(self, beliefs: Tensor) -> Tensor:
+        """Indices [N,4,H,W]: below, at and above the lowest belief, and its best distant rival."""
+        count = beliefs.shape[-1]
+        best = beliefs.argmin(-1)
+        near = (torch.arange(count, device=beliefs.device) - best[..., None]).abs() <= 1
+        rival = beliefs.masked_fill(near, torch.inf).argmin(-1)
+        below, above = (best - 1).clamp(min=0), (best + 1).clamp(max=count - 1)
+        return torch.stack([below, best, above, rival], 1)
+
+
+def _message(sender: Tensor, shift: Tensor, rise: Tensor, fall: Tensor, jump: Tensor) -> Tensor:
+    """What `sender` [..., K] tells a neighbour whose window starts `shift` labels higher."""
+    count = sender.shape[-1]
+    padded = functional.pad(sender - sender.amin(-1, keepdim=True), (1, 1), value=torch.inf)
+    labels = torch.arange(count + 2, device=sender.device) + shift[..., None]
+    aligned = padded.gather(-1, labels.clamp(0, count + 1))
+    stepped = torch.minimum(aligned[..., :-2] + rise, aligned[..., 2:] + fall)
+    return torch.minimum(torch.minimum(aligned[..., 1:-1], stepped), jump)

@@ -1,0 +1,129 @@
+"""The CNN-CRF: one CRF per level, each searching a window round the coarser one's estimate."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from .architecture import Architecture, Level
+from .crf import SOLVERS
+from .features import Census, FeatureNetwork
+from .kernels.torch_form import LABEL_BLOCK, Kernels
+from .layers import doubled
+from .pairwise import ContrastWeights, Estimate, PairwiseNetwork
+from .refinement import Parabola, Peak, Refiner
+
+ALIGNMENT = 16  # image sizes, and tile origins, are multiples of the U-Net's coarsest stride
+_PULL_REACH = 3.0  # labels; further from the coarser estimate costs no more, so it can be overruled
+
+
+class Solution(NamedTuple):
+    """What one level found. Volumes are in the level's labels; see `kernels.torch_form`."""
+
+    stride: int
+    first: Tensor
+    costs: Tensor
+    beliefs: Tensor
+    estimate: Estimate  # on a grid twice as fine, or the image's own
+
+
+class Stage(nn.Module):
+    def __init__(self, level: Level, context: int) -> None:
+        super().__init__()
+        self.level = level
+        self.pairwise: nn.Module
+        if level.pairwise_width:
+            self.pairwise = PairwiseNetwork(context, level.pairwise_width, guided=level.labels > 0)
+        elif level.solver == "sgm":
+            self.pairwise = ContrastWeights(gain=12, p1=8, p2=32, alpha=0.5)  # in census bits
+        else:
+            self.pairwise = ContrastWeights()
+        self.refiner = Refiner(context, level) if level.refiner_width else Parabola(level)
+
+
+class Model(nn.Module):
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.architecture = architecture
+        self.unary = FeatureNetwork(architecture) if architecture.widths else Census()
+        widths = {2**octave: width for octave, width in enumerate(architecture.widths)}
+        self.stages = nn.ModuleList(
+            Stage(level, widths.get(level.stride, 0)) for level in architecture.levels
+        )
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def bytes_per_pixel(self, search: tuple[int, int]) -> float:
+        """About the most memory that matching takes, per pixel of one image."""
+        floats = [
+            (
+                6 * max(level.channels, level.refiner_width)
+                + (8 if level.solver == "sgm" else 5)
+                * (level.labels or whole_range(search, level.stride)[1])
+            )
+            / level.stride**2
+            for level in self.architecture.levels
+        ]
+        return 2 * 4 * max(floats)
+
+    def forward(self, images: Tensor, search: tuple[int, int], kernels: Kernels) -> Estimate:
+        """The left views' estimate. `images` are standardised, [left views, right views]."""
+        for solution in self.solve(images, search, kernels):
+            estimate = solution.estimate
+            del solution  # frees its volumes before the next level runs
+        return estimate
+
+    def solve(
+        self, images: Tensor, search: tuple[int, int], kernels: Kernels
+    ) -> Iterator[Solution]:
+        """Every level's solution, coarse to fine. The last one refines the left views only."""
+        maps = self.unary(images)
+        coarser: Estimate | None = None
+        for level, stage in zip(self.architecture.levels, self.stages, strict=True):
+            hidden = maps.pop(level.stride)
+            if coarser is None:
+                lowest, count = whole_range(search, level.stride)
+                first = torch.full_like(hidden[:, 0], lowest, dtype=torch.int32).contiguous()
+            else:
+                first, count = window_starts(coarser.disparity, level.labels), level.labels
+            scores = kernels.correlate(self.unary.describe(hidden, level.stride), first, count)
+            gain, pull, jumps = stage.pairwise(hidden, images, coarser)  # type: ignore[operator]
+            if coarser is None:
+                costs = scores * -gain[..., None]
+            else:
+                labels = torch.arange(count, device=first.device, dtype=torch.float32)
+                distance = (labels - (coarser.disparity - first)[..., None]).abs_()
+                costs = distance.clamp_(max=_PULL_REACH) * pull[..., None]
+                costs.addcmul_(scores, gain[..., None], value=-1)
+                del distance
+            beliefs = SOLVERS[level.solver](kernels, costs, first, jumps)  # type: ignore[operator]
+            peaks = kernels.peaks(beliefs.detach())
+            peak = Peak(
+                (peaks + first[:, None]).float(),
+                *(volume.permute(0, 3, 1, 2).gather(1, peaks) for volume in (beliefs, scores)),
+            )
+            views = len(images) // 2 if stage is self.stages[-1] else len(images)
+            estimate = stage.refiner(hidden, peak, coarser, views)  # type: ignore[operator]
+            yield Solution(level.stride, first, costs, beliefs, estimate)
+            coarser = Estimate(*(part.detach() for part in estimate))
+            del scores, costs, beliefs, peaks, peak
+
+
+def whole_range(search: tuple[int, int], stride: int) -> tuple[int, int]:
+    """The first label and the number of labels that cover `search`, with one to spare each way."""
+    lowest, highest = search[0] // stride - 1, -(-search[1] // stride) + 1
+    spare = -(highest - lowest + 1) % LABEL_BLOCK
+    return lowest - spare // 2, highest - lowest + 1 + spare
+
+
+def window_starts(disparity: Tensor, count: int) -> Tensor:
+    """Windows that hold each pixel's estimate and, if they can, both sides of an edge nearby."""
+    extremes = functional.max_pool2d(
+        torch.stack([disparity, -disparity], -1).permute(0, 3, 1, 2), 2
+    )
+    extremes = functional.max_pool2d(extremes, 5, 1, 2)
+    middle = doubled((extremes[:, 0] - extremes[:, 1]) / 2)
+    slack = count / 2 - 2
+    centre = disparity + (middle - disparity).clamp(-slack, slack)
+    return (centre - (count - 1) / 2).round().int()

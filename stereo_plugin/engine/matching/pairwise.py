@@ -1,0 +1,56 @@
+"""The CRF's weights at each pixel: learned, or from image contrast."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from .layers import Planes, as_channels, convolution, slopes, squash
+
+
+class Estimate(NamedTuple):
+    """Disparities [N,H,W] in pixels of their own grid, and the logit of their being right."""
+
+    disparity: Tensor
+    logit: Tensor
+
+
+class Weights(NamedTuple):
+    gain: Tensor  # [N,H,W]: the cost of a cosine that is lower by 1
+    pull: Tensor  # [N,H,W]: the cost of a label further from the coarser level's estimate
+    jumps: Tensor  # [N,6,H,W]: see `crf`
+
+
+class PairwiseNetwork(nn.Module):
+    """Sees the image and the coarser estimate, so that jumps follow edges and steps the slope."""
+
+    def __init__(self, context: int, width: int, guided: bool) -> None:
+        super().__init__()
+        self.image = convolution(context, width)
+        self.estimate = convolution(3, width) if guided else None
+        self.planes = Planes(width, [-2.0, -2.0] + [-2.0, -2.0, -2.5] * 2)
+
+    def forward(self, hidden: Tensor, grey: Tensor, coarser: Estimate | None) -> Weights:
+        hidden = self.image(hidden)
+        if self.estimate is not None and coarser is not None:
+            cues = [squash(2 * slope) for slope in slopes(coarser.disparity)]
+            hidden += self.estimate(as_channels([*cues, coarser.logit / 4]))
+        shares = self.planes(hidden.relu_()).sigmoid_()
+        rise, fall, extra = (8 * shares[:, 2:]).unflatten(1, (2, 3)).unbind(2)
+        jumps = torch.stack([rise, fall, (rise + fall).add_(extra, alpha=3)], 2).flatten(1, 2)
+        return Weights(40 * shares[:, 0], 4 * shares[:, 1], jumps)
+
+
+class ContrastWeights(nn.Module):
+    """P1 and P2, lowered across an edge of the standardised image by exp(-alpha * contrast)."""
+
+    def __init__(self, gain: float = 8, p1: float = 2, p2: float = 12, alpha: float = 1.5) -> None:
+        super().__init__()
+        self.logarithms = nn.Parameter(torch.tensor([gain, 0.3, p1, p2 - p1, alpha]).log())
+
+    def forward(self, hidden: Tensor, grey: Tensor, coarser: Estimate | None) -> Weights:
+        gain, pull, p1, extra, alpha = self.logarithms.exp()
+        grey = nn.functional.adaptive_avg_pool2d(grey.nan_to_num(0), hidden.shape[2:])
+        edges = [(-alpha * slope.abs()).exp() for slope in slopes(grey)]
+        jumps = torch.stack([edge * price for edge in edges for price in (p1, p1, p1 + extra)], 1)
+        return Weights(gain.expand_as(grey), pull.expand_as(grey), jumps)

@@ -1,0 +1,41 @@
+"""Finds the disparities of a pair by matching small copies of it."""
+
+import math
+from collections.abc import Callable
+
+from torch import Tensor
+from torch.nn import functional
+
+from ...protocol.messages import UserError
+
+_SMALL_PIXELS = 100_000
+_FEWEST_MATCHES = 0.01  # of the pixels with data
+_PATCH = 5  # small pixels; lone matches, which are often false, do not fill one
+
+
+def find_range(
+    match: Callable[[Tensor, Tensor, tuple[int, int]], tuple[Tensor, Tensor]],
+    left: Tensor,
+    right: Tensor,
+) -> tuple[int, int]:
+    """A generous range: a wide one costs little, and a tower that is missed costs much."""
+    factor = min(math.ceil((left.numel() / _SMALL_PIXELS) ** 0.5), max(min(left.shape) // 96, 1))
+    small = [functional.avg_pool2d(image[None], factor)[0] for image in (left, right)]
+    reach = min(small[0].shape[1] * 3 // 4, 1024)
+    disparity, _ = match(small[0], small[1], (-reach, reach))
+    # Pooling keeps NaN, so only patches that are matched throughout count.
+    top, bottom = (
+        sign * functional.max_pool2d(sign * disparity[None], _PATCH, 2, ceil_mode=True)
+        for sign in (1, -1)
+    )
+    found = top[top - bottom < _PATCH].cpu().sort().values
+    if 4 * len(found) <= _FEWEST_MATCHES * small[0].isfinite().sum():
+        raise UserError(
+            "no_matches",
+            "The two images have too little in common to match. "
+            "Check that they overlap, show texture and are aligned row for row.",
+        )
+    stray = len(found) // 2000
+    lowest, highest = factor * found[stray].item(), factor * found[-1 - stray].item()
+    spare = 0.2 * (highest - lowest) + 2 * factor + 12
+    return math.floor(lowest - spare), math.ceil(highest + spare)

@@ -1,0 +1,74 @@
+"""Cuts a rectified pair into tiles that each hold every partner of the pixels they answer for."""
+
+import math
+from itertools import pairwise, product
+from typing import NamedTuple
+
+from .model import ALIGNMENT
+
+MARGIN = 48  # pixels of context round a tile's core
+
+
+class Tile(NamedTuple):
+    """Slices of the images. Starts are aligned, so that strided layers see the same pixels."""
+
+    rows: slice
+    left_columns: slice
+    right_columns: slice
+    core: tuple[slice, slice]  # the left pixels whose result is used
+
+    @property
+    def shift(self) -> int:
+        """What to add to a disparity between the two cuts."""
+        return self.left_columns.start - self.right_columns.start
+
+    @property
+    def core_within(self) -> tuple[slice, slice]:
+        (rows, columns), top, left = self.core, self.rows.start, self.left_columns.start
+        return slice(rows.start - top, rows.stop - top), slice(
+            columns.start - left, columns.stop - left
+        )
+
+
+def aligned(size: float) -> int:
+    return math.ceil(size / ALIGNMENT) * ALIGNMENT
+
+
+def plan_tiles(shape: tuple[int, int], search: tuple[int, int], most_pixels: int) -> list[Tile]:
+    """The plan that computes the fewest pixels with tiles of at most `most_pixels`, if any does."""
+    height, width = map(aligned, shape)
+    reach = aligned((search[1] - search[0]) / 2) + MARGIN
+    shift = round((search[0] + search[1]) / 2 / ALIGNMENT) * ALIGNMENT
+
+    def options(size: int, margin: int) -> list[tuple[int, int]]:
+        """Numbers of cuts along one axis, each with the size of a cut."""
+        counts = range(1, max(size // 128, 1) + 1)
+        return [(n, min(size, aligned(size / n) + margin * min(n - 1, 2))) for n in counts]
+
+    def cost(plan: tuple[tuple[int, int], tuple[int, int]]) -> tuple[int, int]:
+        (down, tall), (across, wide) = plan
+        return max(tall * wide, most_pixels), down * tall * across * wide
+
+    # A shifted right cut can need its margin on the outer side too.
+    widths = [
+        (n, min(width, w + reach * (n == 2 and shift != 0))) for n, w in options(width, reach)
+    ]
+    (down, tall), (across, wide) = min(product(options(height, MARGIN), widths), key=cost)
+
+    def cut(start: int, size: int, limit: int) -> slice:
+        start = min(max(start, 0), limit - size)
+        return slice(start, start + size)
+
+    def cores(size: int, count: int) -> list[slice]:
+        edges = [*range(0, size, aligned(aligned(size) / count)), size]
+        return [slice(*ends) for ends in pairwise(edges)]
+
+    return [
+        Tile(
+            cut(rows.start - MARGIN, tall, height),
+            cut(columns.start - reach, wide, width),
+            cut(columns.start - reach - shift, wide, width),
+            (rows, columns),
+        )
+        for rows, columns in product(cores(shape[0], down), cores(shape[1], across))
+    ]
