@@ -41,7 +41,8 @@ class Builder:
         middle = ground + radii[2] * rng.uniform(0.7, 1.4)
         bare = rng.random() < 0.1
         leaf = max(rng.uniform(0.12, 0.3), self._pixel * rng.uniform(1.5, 3))
-        leaves = crown(rng, radii, leaf, 0.12 if bare else rng.uniform(0.7, 1.2))
+        # Leaves draw from their own generator, so that the town is the same at any pixel size.
+        leaves = crown(rng.spawn(1)[0], radii, leaf, 0.12 if bare else rng.uniform(0.7, 1.2))
         foliage = self._palette.foliage()
         solids = [Solid(plot.part(0, 0, 0.3, 0.3), ground - 1, middle, foliage, foliage)]
         if not bare:  # a core, so that few leaves are needed to hide the ground

@@ -15,21 +15,21 @@ from .town import Town
 
 @dataclass(frozen=True)
 class Relief:
-    slope: float = 0.02  # the rise per metre of the plane under the town
-    hills: float = 0.02  # the typical slope of the waves on that plane
+    slope: float  # the rise per metre of the plane under the town
+    hills: float  # the typical slope of the waves on that plane
 
 
 def plan_town(
     seed: int,
     size: float,
     pixel: float,
-    relief: Relief = Relief(),  # noqa: B008
+    relief: Relief,
     photographs: Sequence[np.ndarray] = (),
 ) -> Town:
     """A town that fills a square of `size` metres, with detail for a ground pixel of `pixel`."""
     rng = np.random.default_rng(seed)
     textures = texture_bank(rng, photographs)
-    terrain = _Terrain(rng, relief)
+    terrain = Terrain(rng, relief)
     palette = Palette(rng, pixel, len(textures))
     palette.asphalt()  # the terrain's own material: streets are what no block covers
     builder = Builder(rng, palette, terrain.height, pixel)
@@ -55,7 +55,7 @@ def _strips(rng: np.random.Generator, size: float) -> Iterator[tuple[float, floa
         start += block + street
 
 
-class _Terrain:
+class Terrain:
     def __init__(self, rng: np.random.Generator, relief: Relief) -> None:
         uphill = rng.uniform(0, 2 * math.pi)
         self._gradient = relief.slope * math.cos(uphill), relief.slope * math.sin(uphill)

@@ -9,7 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
+from ..grid import Grid
 from .shapes import TRIANGLES_PER_SOLID, Plot, Solid, sheet, solid_triangles
+from .zbuffer import rasterise
 
 
 class Kind(IntEnum):
@@ -73,3 +75,9 @@ class Town:
         of_ground = np.tile(np.array([0, Kind.GROUND, -1], np.int32), (len(ground), 1))
         triangles = np.concatenate([ground, solids, *(f.leaves for f in self.features)])
         return Mesh(triangles, *np.concatenate([of_ground, of_solids, of_leaves]).T.copy())
+
+
+def from_above(triangles: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """The height and the triangle that are on top at each cell's centre."""
+    columns, rows = grid.world_to_pixel(triangles[..., 0], triangles[..., 1])
+    return rasterise(np.stack([columns, rows, triangles[..., 2]], -1), grid.shape)

@@ -5,8 +5,10 @@ from .cameras import ListCameras
 from .changes import Changes
 from .check import Check
 from .evaluate import Evaluate
+from .export import Export
 from .match import Match
 from .reconstruct import Reconstruct
+from .sample import MakeSample
 
 _ALL: list[type[Job]] = [
     Match,
@@ -14,6 +16,8 @@ _ALL: list[type[Job]] = [
     Reconstruct,
     Evaluate,
     Changes,
+    Export,
     ListCameras,
+    MakeSample,
 ]
 JOBS = {job.command: job for job in _ALL}
