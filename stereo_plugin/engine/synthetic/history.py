@@ -9,6 +9,7 @@ from ..grid import Bounds, Grid
 from .town import Feature, Kind, Town, from_above
 
 _CELL = 0.25
+_SMALLEST = 10.0  # square metres
 _GAP = 4.0  # metres between changes, so that each is one thing
 
 
@@ -51,7 +52,7 @@ def earlier_and_later(
 
 
 def _change(town: Town, feature: Feature, rose: bool) -> Change | None:
-    """None for what is hidden under something else."""
+    """None for what is small, or hidden under something else."""
     x, y = feature.plot[:2]
     grid = Grid.covering(Bounds(x, y, x, y).padded(_reach(feature) + _GAP), _CELL)
     local = replace(town, features=[f for f in town.features if _near(feature, f)])
@@ -59,7 +60,7 @@ def _change(town: Town, feature: Feature, rose: bool) -> Change | None:
         from_above(t.mesh.during(0), grid)[0] for t in (local, _without(local, [feature]))
     )
     changed = there - gone > 1
-    if not changed.any():
+    if changed.sum() * _CELL**2 < _SMALLEST:
         return None
     height = float(np.median((there - gone)[changed]))
     cells = np.stack(grid.centres(), -1)[changed]
