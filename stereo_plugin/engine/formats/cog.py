@@ -20,7 +20,7 @@ from .library import RasterFile, gdal, gdal_array, spatial_reference, writing
 
 RECORD_ITEM = "STEREO_DSM_RECORD"
 RECORD_VERSION = 1
-CRS_ITEM = "STEREO_DSM_CRS"  # GeoTIFF keys cannot say that a projected CRS has ellipsoidal heights
+CRS_ITEM = "STEREO_DSM_CRS"  # many formats drop the vertical datum; GeoTIFF an ellipsoidal one
 BLOCK = 512
 
 
@@ -39,6 +39,7 @@ class CogWriter:
         driver: str = "COG",
     ) -> None:
         self.path, self.record = Path(path), record
+        self.metadata = {CRS_ITEM: grid.crs} if vertical_datum(grid.crs) else {}
         self._driver = driver
         self._blocks = self.path.with_name(self.path.name + ".blocks")
         self._lock = threading.Lock()
@@ -85,7 +86,9 @@ class CogWriter:
     def _convert(self) -> None:
         if self.record is not None:
             stored = json.dumps({**self.record, "version": RECORD_VERSION}, default=plain)
-            self._dataset.SetMetadataItem(RECORD_ITEM, stored)
+            self.metadata[RECORD_ITEM] = stored
+        for name, value in self.metadata.items():
+            self._dataset.SetMetadataItem(name, value)
         self._dataset.FlushCache()
         common = ["COMPRESS=DEFLATE", "BIGTIFF=IF_SAFER", "NUM_THREADS=ALL_CPUS"]
         options = {
@@ -128,7 +131,6 @@ def _place(dataset: gdal.Dataset, grid: Grid) -> None:
     if grid.is_georeferenced:
         dataset.SetGeoTransform(grid.transform)
     if vertical_datum(grid.crs) == ELLIPSOIDAL:
-        dataset.SetMetadataItem(CRS_ITEM, grid.crs)
         dataset.SetSpatialRef(spatial_reference(horizontal(grid.crs)))
     elif grid.crs:
         dataset.SetSpatialRef(spatial_reference(grid.crs))

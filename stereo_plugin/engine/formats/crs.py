@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pyproj import CRS, Transformer
 from pyproj.crs import CompoundCRS
+from pyproj.database import query_crs_info
+from pyproj.enums import PJType
 from pyproj.exceptions import ProjError
 
 from ...protocol.messages import UserError
@@ -13,6 +15,7 @@ from ..grid import Bounds
 
 ELLIPSOIDAL = "ellipsoidal"
 METRES_PER = {"m": 1.0, "ft": 0.3048, "us-ft": 1200 / 3937}
+_UNIT_NAMES = {"m": "metre", "ft": "foot", "us-ft": "US survey foot"}
 
 
 @lru_cache(maxsize=64)
@@ -112,10 +115,34 @@ def metres_per_height_unit(crs: str) -> float:
     return heights[0].unit_conversion_factor if heights else metres_per_unit(crs)
 
 
-def height_unit_name(crs: str) -> str:
+def unit_name(metres: float) -> str:
     """A key of `METRES_PER`, or "" for any other unit."""
-    metres = metres_per_height_unit(crs)
     return next((name for name, size in METRES_PER.items() if abs(size - metres) < 1e-9), "")
+
+
+def height_unit_name(crs: str) -> str:
+    return unit_name(metres_per_height_unit(crs))
+
+
+def with_height_unit(crs: str, metres: float) -> str:
+    """`crs` with its vertical CRS, if it has one, counted in another unit."""
+    part = vertical(crs)
+    if not part or abs(metres_per_height_unit(crs) - metres) < 1e-9:
+        return crs
+    # GeoTIFF keeps a vertical CRS only by its code, so a registered one is best.
+    for entry in query_crs_info("EPSG", PJType.VERTICAL_CRS):
+        code = f"EPSG:{entry.code}"
+        is_sibling = entry.name.partition(" (")[0] == part.name.partition(" (")[0]
+        if is_sibling and abs(metres_per_height_unit(code) - metres) < 1e-9:
+            return with_heights(crs, code)
+    whole = part.to_json_dict()
+    plain = whole.get("source_crs", whole)
+    name = _UNIT_NAMES.get(unit_name(metres), "unknown")
+    unit = {"type": "LinearUnit", "name": name, "conversion_factor": metres}
+    plain["coordinate_system"]["axis"][0]["unit"] = unit
+    plain["name"] = f"{plain['name'].partition(' (')[0]} ({name})"
+    plain.pop("id", None)
+    return with_heights(crs, CRS.from_json_dict(whole).to_wkt())
 
 
 def geographic(crs: str) -> str:

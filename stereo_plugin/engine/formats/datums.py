@@ -1,5 +1,6 @@
 """Heights from one unit and vertical datum to another, never by approximation."""
 
+import os
 import warnings
 from functools import lru_cache
 
@@ -11,19 +12,43 @@ from pyproj.exceptions import ProjError
 from pyproj.transformer import TransformerGroup
 
 from ...protocol.messages import UserError
+from ..grid import Grid
 from .crs import (
+    ELLIPSOIDAL,
     crs_name,
     geographic,
     metres_per_height_unit,
+    same_horizontal,
     transform_xy,
     vertical_datum,
 )
+
+_CELLS_PER_SAMPLE = 8  # a geoid is smooth, and PROJ is slow
+
+# QGIS names its folders of grids here, since the engine may run on another PROJ.
+for _folder in filter(None, os.environ.get("STEREO_DSM_GRIDS", "").split(os.pathsep)):
+    datadir.append_data_dir(_folder)
 
 
 def datums_differ(source: str, target: str) -> bool:
     """Whether both vertical datums are known, and not the same."""
     datums = {vertical_datum(source), vertical_datum(target)}
+    if datums == {ELLIPSOIDAL}:
+        return not same_horizontal(geographic(source), geographic(target))
     return len(datums) == 2 and None not in datums
+
+
+def datum_offsets(source: str, grid: Grid) -> np.ndarray:
+    """For each cell, the height in the grid's CRS of a point that has height 0 in `source`."""
+    from scipy import ndimage  # slow to import, and seldom needed
+
+    cols, rows = (
+        np.linspace(0, side - 1, min(side, side // _CELLS_PER_SAMPLE + 2))
+        for side in (grid.width, grid.height)
+    )
+    x, y = transform_xy(grid.crs, source, *grid.pixel_to_world(cols, rows[:, None]))
+    offsets = convert_heights(source, grid.crs, x, y, 0).astype(np.float32)
+    return ndimage.zoom(offsets, np.divide(grid.shape, offsets.shape), order=1, mode="nearest")
 
 
 def convert_heights(

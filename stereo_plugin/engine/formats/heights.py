@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,13 @@ from .crs import (
     same_horizontal,
     transform_bounds,
     transform_xy,
+    vertical_datum,
 )
-from .datums import convert_heights, datums_differ
+from .datums import datum_offsets, datums_differ
 from .library import RasterFile, gdal, grid_of, in_memory, spatial_reference
 
 FILLED = "filled"  # the name of the band that is 1 where a height was not measured
+FLAGS_ITEM = "STEREO_DSM_FILLED"  # the file that holds that band, for formats with only one
 
 _VOIDS = (-9999, -32767, -32768)  # what DEMs write for "no data" without declaring it
 _HIGHEST = 90_000  # Olympus Mons, in feet, with room to spare
@@ -39,7 +42,8 @@ class HeightRaster:
     file: RasterFile
     grid: Grid
     metres_per_height_unit: float
-    filled_band: int | None
+    band: int = 1
+    filled: HeightRaster | None = None  # 1 where an export has filled a hole
 
     @property
     def source(self) -> str:
@@ -49,7 +53,7 @@ class HeightRaster:
     def record(self) -> dict[str, Any] | None:
         return read_record(self.source)
 
-    def read(self, window: Window | None = None, band: int = 1) -> np.ndarray:
+    def read(self, window: Window | None = None, band: int | None = None) -> np.ndarray:
         """Float32 in the file's unit, NaN where there is no height. `window` may overhang."""
         window = window or self.grid.window
         heights = np.full(window.shape, np.nan, np.float32)
@@ -58,7 +62,7 @@ class HeightRaster:
             return heights
         area = inside.col, inside.row, inside.width, inside.height
         with self.file.opened() as dataset:
-            layer = dataset.GetRasterBand(band)
+            layer = dataset.GetRasterBand(band or self.band)
             values = layer.ReadAsArray(*area, buf_type=gdal.GDT_Float32)
             valid = layer.GetMaskBand().ReadAsArray(*area) > 0
             scale, offset = layer.GetScale() or 1, layer.GetOffset() or 0
@@ -73,12 +77,19 @@ class HeightRaster:
     def read_measured(self, window: Window | None = None) -> np.ndarray:
         """As `read`, without the cells that an export has filled."""
         heights = self.read(window)
-        if self.filled_band:
-            heights[self.read(window, self.filled_band) > 0] = np.nan
+        if self.filled:
+            heights[self.filled.read(window) > 0] = np.nan
         return heights
 
-    def warp(self, grid: Grid, resampling: str = "bilinear", band: int = 1) -> np.ndarray:
+    def warp(self, grid: Grid, resampling: str = "bilinear", band: int | None = None) -> np.ndarray:
         """As `read`, on another grid. `resampling` is one of gdalwarp's methods."""
+        if same_horizontal(grid.crs, self.grid.crs):
+            window = self.grid.window_of(grid.bounds)
+            own = self.grid.subgrid(window).transform
+            if window.shape == grid.shape and np.allclose(
+                own, grid.transform, 0, 1e-6 * grid.cell_size
+            ):
+                return self.read(window, band)
         warped = np.full(grid.shape, np.nan, np.float32)
         bounds = transform_bounds(grid.crs, self.grid.crs, grid.bounds)
         if bounds.is_empty:
@@ -99,13 +110,11 @@ class HeightRaster:
     def heights_on(self, grid: Grid, resampling: str = "bilinear") -> np.ndarray:
         """As `warp`, in the height unit and vertical datum of the grid's CRS."""
         heights = self.warp(grid, resampling)
-        if not datums_differ(self.grid.crs, grid.crs):
-            if not self.grid.crs:
-                return heights
-            return heights * (self.metres_per_height_unit / metres_per_height_unit(grid.crs))
-        heights *= self.metres_per_height_unit / metres_per_height_unit(self.grid.crs)
-        x, y = transform_xy(grid.crs, self.grid.crs, *grid.centres())
-        return convert_heights(self.grid.crs, grid.crs, x, y, heights).astype(np.float32)
+        if self.grid.crs:
+            heights *= self.metres_per_height_unit / metres_per_height_unit(grid.crs)
+        if datums_differ(self.grid.crs, grid.crs) and np.isfinite(heights).any():
+            heights += datum_offsets(self.grid.crs, grid)
+        return heights
 
 
 def open_heights(source: str | PathLike[str]) -> HeightRaster:
@@ -114,6 +123,7 @@ def open_heights(source: str | PathLike[str]) -> HeightRaster:
         grid, full_crs = grid_of(dataset), dataset.GetMetadataItem(CRS_ITEM)
         bands = [dataset.GetRasterBand(index + 1) for index in range(dataset.RasterCount)]
         names = [band.GetDescription() for band in bands]
+        flags_name = dataset.GetMetadataItem(FLAGS_ITEM)
         unit = bands[0].GetUnitType().lower()
         is_picture = len(bands) >= 3 and bands[0].GetColorInterpretation() == gdal.GCI_RedBand
     if is_picture:
@@ -126,11 +136,19 @@ def open_heights(source: str | PathLike[str]) -> HeightRaster:
             "{file} has no place on the map. Choose a georeferenced raster of heights.",
             file=file.source,
         )
-    if full_crs and (not grid.crs or same_horizontal(full_crs, grid.crs)):
+    # A datum or CRS that was assigned since then counts for more.
+    if (
+        full_crs
+        and not vertical_datum(grid.crs)
+        and same_horizontal(full_crs, grid.crs or full_crs)
+    ):
         grid = replace(grid, crs=full_crs)
     stated = [METRES_PER[name] for name, spellings in _UNIT_SPELLINGS.items() if unit in spellings]
     metres = stated[0] if stated else metres_per_height_unit(grid.crs)
-    return HeightRaster(file, grid, metres, names.index(FILLED) + 1 if FILLED in names else None)
+    filled = HeightRaster(file, grid, 1, names.index(FILLED) + 1) if FILLED in names else None
+    if flags_name:
+        filled = HeightRaster(RasterFile.at(Path(source).with_name(flags_name)), grid, 1)
+    return HeightRaster(file, grid, metres, filled=filled)
 
 
 def resample(values: np.ndarray, source: Grid, target: Grid, method: str) -> np.ndarray:

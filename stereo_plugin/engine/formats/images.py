@@ -72,7 +72,7 @@ class Image:
     @cached_property
     def _white(self) -> float:
         """The level shown as white; 12 bit images come in 16 bit files."""
-        with self.file.opened(overviews=True) as dataset:
+        with self.file.opened() as dataset:
             if self.palette is not None or dataset.GetRasterBand(1).DataType == gdal.GDT_Byte:
                 return 255
         downscale = max(min(self.width, self.height) // _SAMPLE_SIZE, 1)
@@ -81,7 +81,7 @@ class Image:
 
     @cached_property
     def _border(self) -> Border | None:
-        with self.file.opened(overviews=True) as dataset:
+        with self.file.opened() as dataset:
             band = dataset.GetRasterBand(self.bands[0])
             is_declared = self.alpha or band.GetMaskFlags() == gdal.GMF_PER_DATASET
             if is_declared or self.palette is not None:
@@ -100,7 +100,7 @@ class Image:
             "buf_ysize": outer.height,
             "resample_alg": gdal.GRIORA_Average,
         }
-        with self.file.opened(overviews=downscale > _EXACT_DOWNSCALE) as dataset:
+        with self.file.opened(overviews=not 1 < downscale <= _EXACT_DOWNSCALE) as dataset:
             pixels = dataset.ReadAsArray(*area, band_list=list(self.bands), **reduction)
             pixels = pixels.reshape(-1, *outer.shape)
             first = dataset.GetRasterBand(self.bands[0])
@@ -122,7 +122,7 @@ class Image:
 
 def open_image(source: str | PathLike[str]) -> Image:
     file = RasterFile.at(source)
-    with file.opened(overviews=True) as dataset:
+    with file.opened() as dataset:
         first = dataset.GetRasterBand(1)
         if gdal.DataTypeIsComplex(first.DataType):
             raise UserError(

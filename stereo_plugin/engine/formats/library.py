@@ -121,7 +121,7 @@ class RasterFile:
         return file
 
     @contextmanager
-    def opened(self, overviews: bool = False) -> Iterator[gdal.Dataset]:
+    def opened(self, overviews: bool = True) -> Iterator[gdal.Dataset]:
         with reading(self.source):
             yield _handle(self, overviews, os.getpid(), threading.get_ident())
 

@@ -98,12 +98,10 @@ class Outputs:
             self._refuse_input(path)
             with draft.open("r+b") as file:
                 os.fsync(file.fileno())  # a full disk may show only now
-        for path, draft in written.items():
+        for path, draft in (written | sidecars).items():
             _replace(draft, path)
-            for suffix in _STALE_SIDECARS:
-                Path(f"{path}{suffix}").unlink(missing_ok=True)
-        for path, draft in sidecars.items():
-            _replace(draft, path)
+            for stale in {Path(f"{path}{suffix}") for suffix in _STALE_SIDECARS} - sidecars.keys():
+                stale.unlink(missing_ok=True)
 
 
 def _replace(draft: Path, path: Path) -> None:

@@ -1,0 +1,1 @@
+"""From matches to one surface: gridding, fusion and filling."""

@@ -1,0 +1,121 @@
+"""A surface model in the form that a client asks for."""
+
+from dataclasses import dataclass
+
+from ..options import Job, Kind, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class Export(Job):
+    command = "export"
+    title = "Export a DSM"
+    description = (
+        "Writes a DSM in another format, CRS, cell size, height unit or vertical datum; filled, "
+        "shaded, above the terrain, or cut into map sheets."
+    )
+
+    dsm: str = option(Kind.RASTER, "DSM", "The surface model to export.", positional=True)
+    output: str = option(
+        Kind.RASTER_OUTPUT,
+        "Exported DSM",
+        "Its extension chooses the format; .tif is a Cloud Optimized GeoTIFF.",
+        short="-o",
+    )
+    format: str | None = option(
+        Kind.TEXT,
+        "Format",
+        "A GDAL driver's name, such as GTiff or ENVI, where the extension does not say enough.",
+        None,
+        advanced=True,
+    )
+    crs: str | None = option(Kind.CRS, "CRS", "The DSM's own if left out.", None)
+    resolution: float | None = option(
+        Kind.NUMBER,
+        "Cell size",
+        "In the units of the CRS. The DSM's own if left out.",
+        None,
+        minimum=1e-9,
+    )
+    resampling: str = option(
+        Kind.CHOICE,
+        "Resampling",
+        "How heights reach a new grid: nearest keeps walls upright, max keeps obstacles.",
+        "bilinear",
+        choices=("bilinear", "nearest", "average", "max"),
+        advanced=True,
+    )
+    snap: bool = option(
+        Kind.FLAG,
+        "Snap to whole cells",
+        "Put the cell edges on multiples of the cell size, as any new grid has them.",
+        False,
+        advanced=True,
+    )
+    height_unit: str = option(
+        Kind.CHOICE,
+        "Height unit",
+        "Metres, international feet or US survey feet; auto follows the CRS.",
+        "auto",
+        choices=("auto", "m", "ft", "us-ft"),
+        advanced=True,
+    )
+    height_crs: str | None = option(
+        Kind.CRS,
+        "Height datum",
+        "The vertical CRS to convert to, or 'ellipsoidal'. Refused if its grid is missing.",
+        None,
+        advanced=True,
+    )
+    dsm_height_crs: str | None = option(
+        Kind.CRS,
+        "DSM's height datum",
+        "The vertical CRS that the DSM is on, if its file does not say.",
+        None,
+        advanced=True,
+    )
+    shift: tuple[float, float, float] | None = option(
+        Kind.NUMBER,
+        "Shift",
+        "Metres to add east, north and up, as an evaluation with alignment reports them.",
+        None,
+        parts=("DX", "DY", "DZ"),
+        advanced=True,
+    )
+    fill: bool = option(
+        Kind.FLAG,
+        "Fill holes",
+        "Fill holes from their low side. Filled cells are flagged, and never count as measured.",
+        False,
+    )
+    max_hole: int = option(
+        Kind.INTEGER,
+        "Widest hole to fill",
+        "In cells of the result.",
+        200,
+        minimum=1,
+        maximum=1000,
+        advanced=True,
+    )
+    above_dtm: str | None = option(
+        Kind.RASTER, "Height above DTM", "Write the height above this terrain model instead.", None
+    )
+    hillshade: str | None = option(
+        Kind.RASTER_OUTPUT,
+        "Hillshade",
+        "Also write a shaded relief, lit from the north-west.",
+        None,
+    )
+    sheets: str | None = option(
+        Kind.POLYGONS,
+        "Map sheets",
+        "An index layer. Each of its polygons that holds heights also gets a file of its own.",
+        None,
+        advanced=True,
+    )
+    sheet_field: str | None = option(
+        Kind.TEXT,
+        "Sheet name field",
+        "The field that names the sheets; the first text field with unique values if left out.",
+        None,
+        advanced=True,
+    )

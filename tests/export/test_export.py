@@ -1,0 +1,183 @@
+import json
+
+import numpy as np
+import pytest
+from pyproj import Transformer
+
+from stereo_plugin.engine.formats import crs
+from stereo_plugin.engine.formats.cog import write_cog
+from stereo_plugin.engine.formats.heights import open_heights
+from stereo_plugin.engine.formats.library import gdal
+from stereo_plugin.engine.formats.polygons import Polygons
+from stereo_plugin.engine.grid import Bounds, Grid
+from stereo_plugin.engine.workflows.export import run, writing
+from stereo_plugin.protocol.events import ignore
+from stereo_plugin.protocol.jobs.export import Export
+from stereo_plugin.protocol.messages import UserError
+
+UTM = "EPSG:26910"
+EAST, NORTH = 497000, 4880000
+GRID = Grid.covering(Bounds(EAST, NORTH, EAST + 100, NORTH + 80), 1, UTM)
+HOLE, LAKE = np.s_[10:20, 10:22], np.s_[50:60, 70:80]
+US_FOOT = 1200 / 3937
+
+
+def ground(x, y):
+    return 300 + 0.2 * (x - EAST) - 0.1 * (y - NORTH)
+
+
+def ring(left, bottom, right, top):
+    corners = [(left, bottom), (right, bottom), (right, top), (left, top), (left, bottom)]
+    return [[EAST + x, NORTH + y] for x, y in corners]
+
+
+@pytest.fixture
+def export(tmp_path):
+    """Exports a plane with a hole, and a lake that the reconstruction left out."""
+    heights = ground(*GRID.centres()).astype("float32")
+    heights[HOLE] = heights[LAKE] = np.nan
+    whole, lake = (Polygons.from_rings([ring(*box)]) for box in [(0, 0, 100, 80), (70, 20, 80, 30)])
+    dsm = tmp_path / "my dsm é.tif"
+    write_cog(dsm, GRID, heights, record={"overlap": whole.difference(lake).wkt, "model": "sgm"})
+
+    def export(name="out.tif", **options):
+        run(Export(**{"dsm": str(dsm), "output": str(tmp_path / name), **options}), ignore)
+        return open_heights(tmp_path / name)
+
+    export.heights = heights
+    return export
+
+
+def assert_is_ground(out, to_metres=1.0, shift=(0, 0, 0)):
+    to_utm = Transformer.from_crs(crs.horizontal(out.grid.crs), UTM, always_xy=True)
+    x, y = to_utm.transform(*out.grid.centres())
+    errors = np.abs(out.read() * to_metres - shift[2] - ground(x - shift[0], y - shift[1]))
+    assert np.isfinite(errors).mean() > 0.8
+    assert np.nanmedian(errors) < 1e-3 and np.nanmax(errors) < 0.3  # the rims are one-sided
+
+
+@pytest.mark.parametrize("name", ["a.tif", "a.asc", "a.img", "a.gpkg", "a.bil"])
+def test_formats_keep_heights_record_and_flags(export, name):
+    out = export(name, fill=True, dsm_height_crs="EPSG:5703")
+    np.testing.assert_allclose(out.read_measured(), export.heights, atol=1e-4)
+    np.testing.assert_allclose(out.read()[HOLE], ground(*GRID.centres())[HOLE], atol=1e-4)
+    assert np.isnan(out.read()[LAKE]).all()
+    assert out.record["model"] == "sgm" and "1988" in crs.vertical_datum(out.grid.crs)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.vrt", "a.what", "a"])
+def test_a_format_that_would_lose_heights_is_refused(export, name):
+    with pytest.raises(UserError, match="cannot be written as"):
+        export(name)
+
+
+def test_filled_cells_stay_flagged_through_a_second_export(export):
+    first = export("first.tif", fill=True)
+    out = export(dsm=first.source, resolution=2)
+    assert np.isfinite(out.read()[5:10, 5:11]).all()
+    assert np.isnan(out.read_measured()[5:10, 5:11]).all()
+
+
+def test_another_crs_in_feet(export):
+    out = export(crs="EPSG:2992")
+    assert out.metres_per_height_unit == 0.3048 and out.grid.cell_size == pytest.approx(3.3)
+    assert_is_ground(out, 0.3048)
+    overlap = Polygons(out.record["overlap"], out.grid.crs).to_crs(UTM)
+    assert overlap.bounds == pytest.approx(GRID.bounds, abs=0.01)
+
+
+def test_degrees(export):
+    assert_is_ground(export(crs="EPSG:4269"))
+
+
+@pytest.mark.parametrize("options", [{"height_unit": "us-ft"}, {"height_crs": "EPSG:6360"}])
+def test_heights_in_feet_beside_metres(export, options):
+    out = export(dsm_height_crs="EPSG:5703", **options)
+    assert_is_ground(out, US_FOOT)
+    stored = gdal.Open(out.source).GetSpatialRef()
+    assert stored.GetTargetLinearUnits("VERT_CS") == pytest.approx(US_FOOT)
+
+
+def test_a_shift_moves_the_grid_and_snapping_resamples(export):
+    shift = (0.3, -0.6, 1.5)
+    out = export(shift=shift)
+    np.testing.assert_array_equal(out.read(), export.heights + 1.5)
+    assert Polygons(out.record["overlap"]).bounds == pytest.approx(out.grid.bounds, abs=1e-6)
+    snapped = export("snapped.tif", shift=shift, snap=True)
+    assert not any(edge % 1 for edge in snapped.grid.bounds)
+    assert_is_ground(snapped, shift=shift)
+
+
+def test_a_datum_is_converted_only_when_known_and_with_its_grid(export, tmp_path):
+    with pytest.raises(UserError, match="is unknown"):
+        export(height_crs="EPSG:5703")
+    with pytest.raises(UserError, match="needs the grid"):
+        export(dsm_height_crs="ellipsoidal", height_crs="EPSG:5703")
+    assert not (tmp_path / "out.tif").exists()
+    region = Grid((-126, 1, 0, 47, 0, -1), 6, 6, "EPSG:4269")
+    write_cog(tmp_path / "geoid.gtx", region, np.full((6, 6), -23, "float32"), driver="GTX")
+    geoid = f"+proj=longlat +datum=NAD83 +geoidgrids={tmp_path}/geoid.gtx +vunits=m"
+    out = export(dsm_height_crs="ellipsoidal", height_crs=geoid)
+    np.testing.assert_allclose(out.read(), export.heights + 23, atol=1e-3)
+
+
+def test_height_above_a_dtm_in_feet(export, tmp_path):
+    coarse = Grid.covering(GRID.bounds.padded(20), 5, UTM)
+    feet = (ground(*coarse.centres()) - 7) / 0.3048
+    write_cog(tmp_path / "dtm.tif", coarse, feet, unit="ft")
+    out = export(above_dtm=str(tmp_path / "dtm.tif"))
+    np.testing.assert_allclose(out.read(), 7 + 0 * export.heights, atol=1e-3)
+    write_cog(tmp_path / "far.tif", coarse.shifted(5000, 0), feet)
+    with pytest.raises(UserError, match=r"far\.tif has no height where"):
+        export(above_dtm=str(tmp_path / "far.tif"))
+
+
+def test_the_hillshade_agrees_with_gdal(export, tmp_path):
+    hills = (9 * np.sin(np.arange(100) / 7) * np.cos(np.arange(80) / 5)[:, None]).astype("float32")
+    write_cog(tmp_path / "hills.tif", GRID, hills)
+    hilly = str(tmp_path / "hills.tif")
+    export(dsm=hilly, hillshade=str(tmp_path / "shade.tif"), height_unit="ft")
+    theirs = gdal.DEMProcessing("", hilly, "hillshade", format="MEM", alg="ZevenbergenThorne")
+    difference = open_heights(tmp_path / "shade.tif").read() - theirs.ReadAsArray()
+    assert np.abs(difference[1:-1, 1:-1]).max() <= 1
+
+
+def test_sheets_partition_the_dsm(export, tmp_path):
+    boxes = {"west/1": (-50, 0, 50, 100), "east": (50, 0, 150, 100), "lake": (72, 22, 78, 28)}
+    features = [
+        {
+            "type": "Feature",
+            "properties": {"series": "A", "sheet": name},
+            "geometry": {"type": "Polygon", "coordinates": [ring(*box)]},
+        }
+        for name, box in boxes.items()
+    ]
+    named_crs = {"type": "name", "properties": {"name": UTM}}
+    index = tmp_path / "index.geojson"
+    index.write_text(
+        json.dumps({"type": "FeatureCollection", "crs": named_crs, "features": features})
+    )
+    export(sheets=str(index))
+    assert {each.name for each in tmp_path.glob("out_*")} == {"out_west-1.tif", "out_east.tif"}
+    west, east = (open_heights(tmp_path / f"out_{name}.tif").read() for name in ("west-1", "east"))
+    np.testing.assert_array_equal(np.hstack([west, east])[20:, 50:150], export.heights)
+    with pytest.raises(UserError, match="not unique"):
+        export(sheets=str(index), sheet_field="series")
+
+
+def test_tiles_leave_no_seams(export, monkeypatch):
+    options = {"crs": "EPSG:26911", "resolution": 1.7, "fill": True, "max_hole": 12}
+    whole = export("whole.tif", **options).read()
+    monkeypatch.setattr(writing, "_TILE", 16)
+    np.testing.assert_allclose(export(**options).read(), whole, atol=1e-3)
+
+
+def test_refusals_leave_the_files_alone(export):
+    out = export()
+    with pytest.raises(UserError, match="also an input"):
+        export(dsm=out.source)
+    with pytest.raises(UserError, match="larger cells"):
+        export(resolution=1e-4)
+    with pytest.raises(UserError, match="no map coordinates"):
+        export(crs="EPSG:5703")
+    np.testing.assert_array_equal(open_heights(out.source).read(), export.heights)
