@@ -1,0 +1,80 @@
+# Every target does its own set-up, from python3, make and git alone.
+
+BIN := .conda/bin
+PYTHON := $(BIN)/python
+# Written last, so that an interrupted set-up is never mistaken for a finished one.
+ENV := .conda/.complete
+PROJECT := .conda/.project
+TRITON := .conda/.triton
+PEERS := .peers/.complete
+TOOLS := .tools/.complete
+DEMO := build/demo/demo.qgz
+
+# Packages in the user's home folder must not shadow the environment's.
+export PYTHONNOUSERSITE := 1
+
+.PHONY: env demo qgis test test-kernels lint bench train package
+
+env: $(PROJECT)
+
+demo: env
+	$(PYTHON) -m scripts.demo
+
+qgis: env | $(DEMO)
+	scripts/open_qgis
+
+test: env
+	$(PYTHON) -m pytest --ignore=tests/kernels_gpu
+
+test-kernels: env $(TRITON)
+	$(PYTHON) -m pytest tests/kernels_gpu
+
+lint: env
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/bandit --quiet --recursive stereo_plugin
+
+bench: env $(PEERS)
+	$(PYTHON) -m benchmarks.matching
+
+train: env
+	$(PYTHON) -m scripts.train
+
+package: env
+	$(PYTHON) -m scripts.package dist
+	rm -rf build/lib
+	$(PYTHON) -m pip wheel --quiet --no-deps --no-build-isolation --wheel-dir dist .
+
+$(DEMO): | $(PROJECT)
+	$(PYTHON) -m scripts.demo
+
+# Some systems' Python has pip but not venv, and some the reverse.
+$(TOOLS):
+	rm -rf .tools
+	if python3 -m pip --version >/dev/null 2>&1; then pip="python3 -m pip"; \
+	else python3 -m venv .tools/venv && pip=.tools/venv/bin/pip; fi && \
+	$$pip install --quiet --target .tools/packages "py-rattler>=0.20" pyyaml
+	touch $@
+
+# A complete environment is updated in place; a half-made one is removed.
+$(ENV): environment.yml | $(TOOLS)
+	if [ -e $@ ]; then rm $@; else rm -rf .conda; fi
+	PYTHONPATH=.tools/packages python3 scripts/make_env.py environment.yml .conda
+	touch $@
+
+$(PROJECT): $(ENV) pyproject.toml setup.py
+	$(PYTHON) -m pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+$(TRITON): $(ENV)
+	$(PYTHON) -m pip install --quiet triton
+	touch $@
+
+# The peers pin libraries of their own, so they live apart.
+$(PEERS): benchmarks/peers.txt | $(ENV)
+	rm -rf .peers
+	$(PYTHON) -m venv .peers
+	.peers/bin/python -m pip install --quiet --requirement $<
+	touch $@
