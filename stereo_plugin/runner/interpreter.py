@@ -1,14 +1,24 @@
-"""Which Python runs the engine."""
+"""Which Python runs the engine, and in which surroundings."""
 
 import os
 import sys
 from dataclasses import dataclass
+from hashlib import sha256
+from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from pathlib import Path
 
-from qgis.core import QgsSettings
+from qgis.core import QgsApplication, QgsProjUtils, QgsSettings
+
+from ..paths import bundled
+
+REQUIREMENTS = bundled("resources", "requirements.txt")
+COMPLETE = "complete"  # the file that is written last, and holds the `fingerprint`
 
 _SETTING = "stereodsm/python"
+_LIBRARIES = ("torch", "numba", "laspy", "safetensors")
+# These lead to QGIS's own libraries and data, and break any other Python.
+_OF_QGIS = ("PYTHON", "PROJ_LIB", "PROJ_DATA", "GDAL_DATA", "GDAL_DRIVER_PATH", "QT_", "DYLD_")
 
 
 @dataclass(frozen=True)
@@ -18,13 +28,76 @@ class Interpreter:
 
 
 def find_engine() -> Interpreter | None:
-    """The Python that the analyst chose, else QGIS's own if it has the engine's libraries."""
+    """The Python that the analyst chose, else the installed engine, else QGIS's own if it will do."""
     if chosen := QgsSettings().value(_SETTING, ""):
-        return Interpreter(Path(chosen), dict(os.environ))
-    if find_spec("torch"):
-        return Interpreter(Path(sys.prefix, "bin", "python3"), dict(os.environ))
-    return None
+        return interpreter_at(Path(chosen))
+    for marker in sorted(engines_folder().glob(f"*/{COMPLETE}"), reverse=True):
+        if marker.read_text("utf-8") == fingerprint():
+            return interpreter_at(python_in(marker.parent))
+    return interpreter_at(qgis_python()) if all(map(find_spec, _LIBRARIES)) else None
 
 
-def use_python(executable: Path) -> None:
-    QgsSettings().setValue(_SETTING, str(executable))
+def use_python(executable: Path | None) -> None:
+    """None goes back to the installed engine."""
+    QgsSettings().setValue(_SETTING, str(executable or ""))
+
+
+def interpreter_at(executable: Path) -> Interpreter:
+    environment = dict(os.environ) if _is_built_on_qgis(executable) else _apart(executable)
+    grids = [folder for folder in QgsProjUtils.searchPaths() if Path(folder).is_dir()]
+    return Interpreter(executable, environment | {"STEREO_DSM_GRIDS": os.pathsep.join(grids)})
+
+
+def qgis_python() -> Path:
+    """`sys.executable` is often the QGIS program itself."""
+    prefix, program = Path(sys.prefix), Path(sys.executable).parent
+    name = f"python{sys.version_info.major}.{sys.version_info.minor}"
+    places = [prefix / "python.exe", prefix / "bin" / name, program / name, program / "bin" / name]
+    return next((place for place in places if place.is_file()), Path(sys.executable))
+
+
+def engines_folder() -> Path:
+    """Outside the plugin, which an upgrade deletes; on Windows, outside the roaming profile too."""
+    if sys.platform == "win32":
+        return Path(os.environ["LOCALAPPDATA"], "stereodsm")
+    return Path(QgsApplication.qgisSettingsDirPath(), "stereodsm")
+
+
+def python_in(venv: Path) -> Path:
+    return venv / "Scripts" / "python.exe" if sys.platform == "win32" else venv / "bin" / "python"
+
+
+def fingerprint() -> str:
+    """What an installed engine is built on: first QGIS's Python, then what an upgrade changes."""
+    facts = [str(sys.version_info[:2]), qgis_version_of("numpy"), REQUIREMENTS.read_text("utf-8")]
+    return f"{qgis_python()}\n{sha256(repr(facts).encode()).hexdigest()}"
+
+
+def qgis_version_of(package: str) -> str:
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        return ""
+
+
+def _is_built_on_qgis(executable: Path) -> bool:
+    own = qgis_python()
+    if executable.resolve() == own.resolve():
+        return True
+    settings = executable.parents[1] / "pyvenv.cfg" if len(executable.parents) > 1 else None
+    lines = settings.read_text("utf-8").splitlines() if settings and settings.is_file() else []
+    return f"home = {own.parent}" in lines
+
+
+def _apart(executable: Path) -> dict[str, str]:
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.upper().startswith((*_OF_QGIS, "LD_LIBRARY_PATH"))
+    }
+    folders = environment.get("PATH", "").split(os.pathsep)
+    if qgis_root := os.environ.get("OSGEO4W_ROOT"):  # Windows finds libraries through PATH
+        folders = [each for each in folders if not Path(each).is_relative_to(qgis_root)]
+    own = [executable.parent, executable.parent / "Library" / "bin"]
+    path = [*(str(folder) for folder in own if folder.is_dir()), *folders]
+    return environment | {"PATH": os.pathsep.join(path)}
