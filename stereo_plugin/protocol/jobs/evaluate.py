@@ -119,10 +119,22 @@ class Evaluate(ComparisonJob):
         Kind.FLAG, "Align", "Also fit the best 3D shift, and score each DSM after it.", False
     )
     difference: str | None = option(
-        Kind.RASTER_OUTPUT, "Difference", "Write DSM minus reference, in metres.", None
+        Kind.RASTER_OUTPUT,
+        "Difference",
+        "Write DSM minus reference as GeoTIFF, in metres; after the shift, if aligned.",
+        None,
+        suffix="tif",
     )
     report: str | None = option(
         Kind.FILE_OUTPUT, "Report", "Write a self-contained HTML report.", None, suffix="html"
+    )
+    language: str = option(
+        Kind.CHOICE,
+        "Report language",
+        "The language of the HTML report.",
+        "en",
+        choices=("en", "de"),
+        advanced=True,
     )
     csv: str | None = option(
         Kind.FILE_OUTPUT, "Table", "Write the scores as CSV.", None, suffix="csv"

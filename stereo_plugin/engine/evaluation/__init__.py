@@ -1,0 +1,1 @@
+"""Holding DSMs against reference points: scores, alignment, changes and the report."""

@@ -1,0 +1,80 @@
+"""Reference heights and errors as rasters."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..grid import Window
+from .surface import Surface
+from .tiles import TILE, Batch, PointTiles, Tile, pooled
+
+_PICTURE_SIDE = 1100  # pixels at most
+
+
+@dataclass(frozen=True)
+class Picture:
+    values: np.ndarray
+    pixel_metres: float
+
+
+def patch_means(tile: Tile, patch: int, values_of: Callable[[Batch], np.ndarray]) -> np.ndarray:
+    """The mean over each patch's points; NaN is skipped, and stands where none is left."""
+    side = TILE // patch
+    sums, counts = np.zeros((2, side**2))
+    for batch in tile.batches():
+        values = values_of(batch)
+        known = ~np.isnan(values)
+        index = batch.patches(patch)[known]
+        sums += np.bincount(index, values[known], side**2)
+        counts += np.bincount(index, minlength=side**2)
+    return (sums / np.where(counts, counts, np.nan)).reshape(side, side)
+
+
+class Overview:
+    """Small pictures of one window, for the report."""
+
+    def __init__(self, tiles: PointTiles, window: Window) -> None:
+        self._tiles = tiles
+        self._window = window.intersection(tiles.window)
+        longest = max(self._window.shape)
+        self._cell_patch = min(1 << max((longest - 1) // _PICTURE_SIDE, 0).bit_length(), TILE)
+        self._point_patch = max(self._cell_patch, min(tiles.patch_holding(2), 32))
+
+    def heights(self, surface: Surface) -> Picture:
+        def means(tile: Tile, patch: int) -> np.ndarray:
+            cells = pooled(surface.shifted_heights(tile.window), patch)
+            counts = np.count_nonzero(~np.isnan(cells), axis=-1)
+            return np.nansum(cells, axis=-1) / np.where(counts, counts, np.nan)
+
+        return self._assembled(self._cell_patch, means)
+
+    def reference(self) -> Picture:
+        return self._assembled(
+            self._point_patch, lambda tile, patch: patch_means(tile, patch, lambda each: each.z)
+        )
+
+    def errors(self, surface: Surface) -> Picture:
+        return self._assembled(
+            self._point_patch, lambda tile, patch: patch_means(tile, patch, surface.errors_in(tile))
+        )
+
+    def _assembled(self, patch: int, draw: Callable[[Tile, int], np.ndarray]) -> Picture:
+        frame = _in_patches(self._window, patch)
+        values = np.full(frame.shape, np.nan, np.float32)
+        for tile in self._tiles:
+            own = _in_patches(tile.window, patch)
+            shown = own.intersection(frame)
+            if not shown.is_empty:
+                part = draw(tile, patch)[shown.relative_to(own).slices]
+                values[shown.relative_to(frame).slices] = part
+        return Picture(values, patch * self._tiles.cell_metres)
+
+
+def _in_patches(window: Window, patch: int) -> Window:
+    col, row = window.col // patch, window.row // patch
+    right, bottom = (
+        -(-(window.col + window.width) // patch),
+        -(-(window.row + window.height) // patch),
+    )
+    return Window(col, row, right - col, bottom - row)

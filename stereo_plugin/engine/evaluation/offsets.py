@@ -1,0 +1,58 @@
+"""Large height offsets, and what usually causes them."""
+
+import numpy as np
+
+from ...protocol.messages import Message
+from .sample import Sample
+from .surface import Surface
+from .tally import NMAD_PER_MAD
+from .tiles import PointTiles
+
+_FOOT = 0.3048
+_LARGE = 0.5  # metres
+_GEOID_HEIGHTS = (5, 110)  # metres; the geoid is never further from the ellipsoid
+
+
+def offset_warning(tiles: PointTiles, surface: Surface) -> Message | None:
+    sample = Sample.draw(tiles, surface, margin=1)
+    errors = sample.errors()
+    measured = ~np.isnan(errors)
+    if not measured.any():
+        return None
+    errors, reference = errors[measured], sample.z[measured]
+    offset, spread = _median_and_nmad(errors)
+    if abs(offset) + spread < _LARGE:
+        return None
+
+    for ratio in (_FOOT, 1 / _FOOT):
+        # On a hill, a wrong unit shows in the spread too, which tells it from a wrong datum.
+        left_over, narrowed = _median_and_nmad(errors + reference * (1 - ratio))
+        if abs(left_over) + narrowed < 0.1 * (abs(offset) + spread) and narrowed < 1.2 * spread:
+            return Message(
+                "The heights of {name} are {ratio:.2f} times the reference's: one of them is in "
+                "feet and is read as metres, or the reverse. Set --reference-z-unit, or mend the "
+                "DSM's CRS.",
+                name=surface.name,
+                ratio=ratio,
+            )
+    if abs(offset) < max(_LARGE, 1.5 * spread):
+        return None
+    if _GEOID_HEIGHTS[0] <= abs(offset) <= _GEOID_HEIGHTS[1]:
+        return Message(
+            "{name} is offset by {offset:+.1f} m. The likely cause is the height datum: one side "
+            "is on the ellipsoid and the other on the geoid. State both datums, or use --align.",
+            name=surface.name,
+            offset=offset,
+        )
+    return Message(
+        "{name} is offset by {offset:+.2f} m. Likely causes are two national height datums, or "
+        "an error in the camera heights or the orthophotos' DEM. --align scores it without the "
+        "offset.",
+        name=surface.name,
+        offset=offset,
+    )
+
+
+def _median_and_nmad(values: np.ndarray) -> tuple[float, float]:
+    median = float(np.median(values))
+    return median, NMAD_PER_MAD * float(np.median(np.abs(values - median)))

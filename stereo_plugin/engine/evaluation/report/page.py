@@ -1,0 +1,65 @@
+"""A page built as a tree, so that no text, whoever wrote it, can become markup."""
+
+import json
+from base64 import b64encode
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from xml.etree.ElementTree import Element, ElementTree, SubElement  # nosec B405: writes only
+
+from ....paths import bundled
+from ....protocol.messages import Message
+
+Text = Message | str
+
+
+class Page:
+    def __init__(self, title: Message, language: str) -> None:
+        catalogue = bundled("i18n", f"{language}.json")
+        self._texts = json.loads(catalogue.read_bytes())["texts"] if catalogue.is_file() else {}
+        self._root = Element("html", lang=language)
+        head = SubElement(self._root, "head")
+        SubElement(head, "meta", charset="utf-8")
+        SubElement(head, "meta", name="viewport", content="width=device-width, initial-scale=1")
+        self.add(head, "title", title)
+        self.add(head, "style", bundled("resources", "styles", "report.css").read_text("utf-8"))
+        self.body = SubElement(self._root, "body")
+
+    def text(self, text: Text) -> str:
+        return text if isinstance(text, str) else text.text(self.translate)
+
+    def translate(self, english: str) -> str:
+        return self._texts.get(english) or english
+
+    def add(self, parent: Element, tag: str, text: Text = "", kind: str = "") -> Element:
+        element = SubElement(parent, tag, {"class": kind} if kind else {})
+        element.text = self.text(text)
+        return element
+
+    def heading(self, title: Message, explanation: Message | None = None) -> None:
+        self.add(self.body, "h2", title)
+        if explanation:
+            self.add(self.body, "p", explanation, "hint")
+
+    def table(self, header: Sequence[Text], rows: Iterable[Sequence[Text]], kind: str) -> None:
+        table = self.add(self.add(self.body, "div", kind="scrolls"), "table", kind=kind)
+        if header:
+            line = self.add(self.add(table, "thead"), "tr")
+            for cell in header:
+                self.add(line, "th", cell)
+        body = self.add(table, "tbody")
+        for name, *cells in rows:
+            line = self.add(body, "tr")
+            self.add(line, "th", name)
+            for cell in cells:
+                self.add(line, "td", cell)
+
+    def figure(self, parent: Element, png: bytes, caption: Text) -> None:
+        figure = self.add(parent, "figure")
+        source = "data:image/png;base64," + b64encode(png).decode()
+        SubElement(figure, "img", src=source, alt=self.text(caption))
+        self.add(figure, "figcaption", caption)
+
+    def write(self, path: Path) -> None:
+        with path.open("wb") as file:
+            file.write(b"<!DOCTYPE html>\n")
+            ElementTree(self._root).write(file, encoding="utf-8", method="html")

@@ -1,0 +1,181 @@
+"""What the report says, in the order that a client reads it."""
+
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+
+from ....protocol.jobs.evaluate import Evaluate
+from ....protocol.messages import Message
+from ....protocol.references import ReferenceSource
+from ..maps import Overview
+from ..surface import Surface
+from ..tables import Values, row_name, scope, shift_line
+from ..tally import ERROR_FIGURES, Tally
+from . import charts
+from .page import Page, Text
+
+_FILES_LISTED = 50
+_SETTINGS = (
+    "area",
+    "exclude",
+    "returns",
+    "classes",
+    "ignore_classes",
+    "keep_withheld",
+    "reference_crs",
+    "reference_z_unit",
+    "align",
+)
+
+
+def write_report(
+    path: Path,
+    job: Evaluate,
+    values: Values,
+    overview: Overview,
+    surfaces: Sequence[Surface],
+    tallies: Sequence[Tally],
+) -> None:
+    title = Message("Accuracy of {name}", name=surfaces[0].name)
+    page = Page(title, job.language)
+    page.add(page.body, "h1", title)
+    page.add(page.body, "p", " ".join(map(page.text, scope(values))), "scope")
+    for warning in values["warnings"]:
+        page.add(page.body, "p", warning, "warning")
+    _scores(page, values)
+    _distributions(page, values, tallies)
+    _maps(page, values, overview, surfaces)
+    _breakdowns(page, values)
+    _inputs(page, job, values)
+    page.add(page.body, "footer", f"Stereo DSM · {date.today().isoformat()}")
+    page.write(path)
+
+
+def _scores(page: Page, values: Values) -> None:
+    page.heading(
+        Message("Scores"),
+        Message(
+            "Recall is the share of the reference points whose DSM cell holds a measured height. "
+            "Accuracy is the share of those whose cell is within the distance. Errors are DSM "
+            "minus reference. NMAD is their spread, unmoved by outliers; 90% and 95% of them are "
+            "smaller than LE90 and LE95."
+        ),
+    )
+    rows = values["scores"]
+    page.table(_header(values), ([row_name(row), *_cells(row)] for row in rows), "figures")
+    for row in rows:
+        if row["shift"]:
+            line = Message("{name}: {text}", name=row_name(row), text=shift_line(row["shift"]))
+            page.add(page.body, "p", line, "hint")
+
+
+def _header(values: Values) -> list[Text]:
+    distances = map(float, values["accuracy"])
+    return [
+        "",
+        Message("Points"),
+        Message("Recall (%)"),
+        *(Message("Accuracy at {distance:g} m (%)", distance=each) for each in distances),
+        Message("Median (m)"),
+        Message("Mean (m)"),
+        *(f"{name} (m)" for name in ("NMAD", "RMSE", "LE90", "LE95")),
+    ]
+
+
+def _cells(figures: Values) -> list[str]:
+    def shown(value: float | None, layout: str) -> str:
+        return "\N{EN DASH}" if value is None else format(value, layout)
+
+    return [
+        f"{figures['points']:,}".replace(",", "\N{NARROW NO-BREAK SPACE}"),
+        *(shown(share, ".1f") for share in (figures["recall"], *figures["accuracy"].values())),
+        *(shown(figures[key], "+.3f" if "error" in key else ".3f") for key in ERROR_FIGURES),
+    ]
+
+
+def _distributions(page: Page, values: Values, tallies: Sequence[Tally]) -> None:
+    page.heading(Message("Errors"))
+    legend = page.add(page.body, "ul", kind="legend")
+    for index, row in enumerate(values["scores"]):
+        page.add(legend, "li", row_name(row)).set("style", f"border-color: {charts.colour(index)}")
+    pair = page.add(page.body, "div", kind="pictures")
+    share = page.text(Message("Measured points (%)"))
+    curves = charts.accuracy_curves(values["scores"], page.text(Message("Distance (m)")), share)
+    page.figure(pair, curves, Message("Accuracy over distance"))
+    errors, limit = [tally.errors() for tally in tallies], values["difference_limit"]
+    histogram = charts.histograms(errors, limit, _error_label(page), share)
+    page.figure(pair, histogram, Message("Histogram of the errors"))
+
+
+def _error_label(page: Page) -> str:
+    return page.text(Message("DSM minus reference (m)"))
+
+
+def _maps(page: Page, values: Values, overview: Overview, surfaces: Sequence[Surface]) -> None:
+    page.heading(
+        Message("Maps"),
+        Message(
+            "Yellow in a hillshade is not measured. Red in an error map is where the DSM lies too "
+            "high, blue too low, and grey has no measured point."
+        ),
+    )
+    pictures = page.add(page.body, "div", kind="pictures")
+    for surface, row in zip(surfaces, values["scores"], strict=True):
+        name, limit = row_name(row), values["difference_limit"]
+        caption = Message("Hillshade: {name}", name=name)
+        page.figure(pictures, charts.relief(overview.heights(surface)), caption)
+        errors = charts.error_map(overview.errors(surface), limit, _error_label(page))
+        page.figure(pictures, errors, Message("Error map: {name}", name=name))
+    reference = charts.relief(overview.reference())
+    page.figure(pictures, reference, Message("Hillshade: the reference in the area"))
+
+
+def _breakdowns(page: Page, values: Values) -> None:
+    slope = Message(
+        "The slope is that of a plane through the reference points in each square of {size:.3g} "
+        "m. The steepest band holds walls and the rims of trees too.",
+        size=values["slope_patch"],
+    )
+    for key, title, explanation in (
+        ("by_class", Message("By LiDAR class"), None),
+        ("by_slope", Message("By slope"), slope),
+    ):
+        if key == "by_class" and all(part["class"] is None for part in values[key]):
+            continue
+        page.heading(title, explanation)
+        for row in values["scores"]:
+            header = [row_name(row), *_header(values)[1:]]
+            page.table(header, ([part["name"], *_cells(part)] for part in row[key]), "figures")
+
+
+def _inputs(page: Page, job: Evaluate, values: Values) -> None:
+    page.heading(Message("Inputs and settings"))
+    files = values["reference_files"]
+    listed = "\n".join(files[:_FILES_LISTED] + ["…"] * (len(files) > _FILES_LISTED))
+    rows: list[Sequence[Text]] = [
+        (Message("DSM"), "\n".join([job.dsm, *job.compare])),
+        (Message("CRS"), values["crs"]),
+        (Message("Height datum"), values["height_datum"] or Message("unknown")),
+        (Message("Reference"), "\n".join(values["references"])),
+        (Message("Reference files ({count})", count=len(files)), listed),
+    ]
+    for source in map(ReferenceSource.parse, job.references):
+        layer = [
+            (Message("Assigned CRS"), source.crs),
+            (Message("Z offset"), source.z_offset),
+            (Message("Filter"), source.subset),
+        ]
+        rows += [
+            (Message("{name}: {text}", name=source.name or source.path, text=label), str(value))
+            for label, value in layer
+            if value
+        ]
+    for name, declared, _ in job.options():
+        value = getattr(job, name)
+        if name in _SETTINGS and value is not None:
+            words = {True: Message("yes"), False: Message("no")}
+            rows.append((page.translate(declared.label), words.get(value, value)))
+    page.table([], rows, "settings")
+    notes = page.add(page.body, "ul", kind="hint")
+    for note in values["notes"]:
+        page.add(notes, "li", note)

@@ -1,0 +1,47 @@
+"""A DSM as the scoring sees it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..grid import Window
+from .tiles import TILE, Batch, Tile
+
+
+class Shift(NamedTuple):
+    """What is added to a DSM's position: cells along its grid, and metres up."""
+
+    col: float = 0.0
+    row: float = 0.0
+    z: float = 0.0
+
+
+@dataclass(frozen=True)
+class Surface:
+    name: str
+    role: str  # dsm, compared or ortho_dem
+    read: Callable[[Window], np.ndarray]  # metres on the common grid, NaN where not measured
+    shift: Shift | None = None
+
+    def errors_in(self, tile: Tile) -> Callable[[Batch], np.ndarray]:
+        """Each point's own cell minus the point, NaN where that cell was not measured."""
+        shift = self.shift or Shift()
+        left, top = math.floor(-shift.col), math.floor(-shift.row)
+        side = TILE + 1 if self.shift else TILE
+        heights = self.read(Window(tile.window.col + left, tile.window.row + top, side, side))
+
+        def errors(batch: Batch) -> np.ndarray:
+            col = (batch.col - (shift.col + left)).astype(np.intp)
+            row = (batch.row - (shift.row + top)).astype(np.intp)
+            return heights.take(row * side + col) + shift.z - batch.z
+
+        return errors
+
+    def shifted_heights(self, window: Window) -> np.ndarray:
+        """The heights at the centres of the window's cells."""
+        shift = self.shift or Shift()
+        col, row = window.col - round(shift.col), window.row - round(shift.row)
+        return self.read(Window(col, row, window.width, window.height)) + shift.z

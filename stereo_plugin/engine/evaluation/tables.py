@@ -1,0 +1,106 @@
+"""An evaluation's values as lines of text and as CSV."""
+
+import csv
+from pathlib import Path
+from typing import Any
+
+from ...protocol.messages import Message
+from .tally import ERROR_FIGURES
+
+Values = dict[str, Any]
+
+
+def row_name(row: Values) -> Message:
+    if row["role"] == "ortho_dem":
+        return Message("The orthophotos' DEM alone ({name})", name=row["name"])
+    if row["aligned"]:
+        return Message("{name}, aligned", name=row["name"])
+    return Message("{name}", name=row["name"])
+
+
+def scope(values: Values) -> list[Message]:
+    """What every score must be quoted with."""
+    area = values["area_m2"]
+    lines = [
+        Message(
+            "{points:,} reference points in {size} of {source}, on {cell:.4g} m cells.",
+            points=values["points"],
+            size=f"{area:,.0f} m²" if area < 1e6 else f"{area / 1e6:,.2f} km²",
+            source={
+                "option": Message("the chosen area"),
+                "overlap": Message("the stereo overlap"),
+                "extent": Message("the DSM's extent"),
+            }[values["area_source"]],
+            cell=values["cell_size"],
+        )
+    ]
+    if values["held_out"]:
+        lines.append(
+            Message("Calibrated on the LiDAR: only the held-out blocks, unused in the fit, count.")
+        )
+    return lines
+
+
+def shift_line(shift: list[float]) -> Message:
+    east, north, up = shift
+    return Message(
+        "Shifted by {east:+.3f} m east, {north:+.3f} m north and {up:+.3f} m up. To keep that, "
+        "export with --shift {east:.3f} {north:.3f} {up:.3f}",
+        east=east,
+        north=north,
+        up=up,
+    )
+
+
+def summary(values: Values) -> list[Message]:
+    lines = scope(values)
+    for row in values["scores"]:
+        if not row["measured_points"]:
+            continue
+        lines.append(
+            Message(
+                "{name}: recall {recall:.1f}%, accuracy {shares}% at {distances} m, median error "
+                "{median:+.3f} m, NMAD {nmad:.3f} m",
+                name=row_name(row),
+                recall=row["recall"],
+                shares=" / ".join(f"{share:.1f}" for share in row["accuracy"].values()),
+                distances=" / ".join(f"{float(distance):g}" for distance in row["accuracy"]),
+                median=row["median_error"],
+                nmad=row["nmad"],
+            )
+        )
+        if row["shift"]:
+            lines.append(shift_line(row["shift"]))
+    return lines
+
+
+def write_csv(path: Path, values: Values) -> None:
+    """One line for each DSM, then one for each of its classes and slope bands."""
+    shared = {key: values[key] for key in ("area_m2", "area_source", "cell_size", "held_out")}
+    lines = [
+        {
+            "name": _as_text(row["name"]),
+            "role": row["role"],
+            "aligned": row["aligned"],
+            "group": group,
+            "subset": "" if part is row else str(part["name"]),
+            **{key: part[key] for key in ("points", "measured_points", "recall")},
+            **{f"accuracy_{distance}": share for distance, share in part["accuracy"].items()},
+            **{key: part[key] for key in ERROR_FIGURES},
+            **dict(zip(("shift_x", "shift_y", "shift_z"), row["shift"] or [None] * 3, strict=True)),
+            **shared,
+        }
+        for group in ("all", "class", "slope")
+        for row in values["scores"]
+        for part in row.get(f"by_{group}", [row])
+    ]
+    # Without the byte order mark, Excel garbles accents.
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.DictWriter(file, list(lines[0]))
+        writer.writeheader()
+        writer.writerows(lines)
+
+
+def _as_text(name: str) -> str:
+    """A spreadsheet would run a name that starts like a formula."""
+    return "'" + name if name.lstrip().startswith(("=", "+", "-", "@")) else name

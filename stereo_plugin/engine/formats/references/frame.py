@@ -1,0 +1,153 @@
+"""What a reference file's coordinates mean, from what it states and what the analyst adds."""
+
+from dataclasses import dataclass
+from functools import cache
+
+from ....protocol.jobs.evaluate import ReferenceJob
+from ....protocol.messages import Message, UserError
+from ...points import Points
+from ..crs import (
+    METRES_PER,
+    crs_name,
+    definition,
+    geographic,
+    horizontal,
+    is_projected,
+    metres_per_height_unit,
+    metres_per_unit,
+    parse_crs,
+    transform_xy,
+    vertical,
+    vertical_datum,
+    with_heights,
+)
+from ..datums import convert_heights, datums_differ
+from .reader import Reader
+
+_UNITS = {"metre": METRES_PER["m"], "foot": METRES_PER["ft"], "us-foot": METRES_PER["us-ft"]}
+_MARGIN_DEGREES = 1  # surveys spill over the edge of their CRS's area
+
+
+@dataclass(frozen=True)
+class Frame:
+    crs: str
+    metres_per_z: float
+    is_z_unit_assumed: bool
+    z_offset: float
+
+    @classmethod
+    def of(cls, reader: Reader, job: ReferenceJob, target: str) -> "Frame":
+        stated, assigned = reader.header.crs, job.reference_crs or reader.source.crs
+        if not (stated or assigned):
+            raise _no_crs(reader, target)
+        crs, unit = parse_crs(assigned or stated), reader.header.metres_per_z
+        if not (definition(crs).is_projected or definition(crs).is_geographic):
+            raise _no_crs(reader, target)
+        if assigned and _has_heights(crs):
+            unit = None
+        elif _has_heights(stated):  # an assigned map projection says nothing against them
+            crs = with_heights(crs, stated) if assigned else crs
+        unit = _UNITS.get(job.reference_z_unit, unit)
+        is_assumed = unit is None and not _has_heights(crs)
+        return cls(crs, unit or metres_per_height_unit(crs), is_assumed, reader.source.z_offset)
+
+    def convert(self, points: Points, target: str) -> Points:
+        """Map coordinates of `target`, NaN where there are none; heights in metres."""
+        x, y = transform_xy(self.crs, target, points.x, points.y)
+        return Points(x, y, (points.z + self.z_offset) * self.metres_per_z, points.classes)
+
+    def on_datum(self, points: Points, target: str) -> Points:
+        """Converted points, with their heights on the datum of `target` if both are known."""
+        if not datums_differ(self.crs, target):
+            return points
+        x, y = transform_xy(target, self.crs, points.x, points.y)
+        z = convert_heights(self.crs, target, x, y, points.z / metres_per_height_unit(self.crs))
+        return Points(points.x, points.y, z * metres_per_height_unit(target), points.classes)
+
+    def notes(self, files: Message, target: str) -> list[Message]:
+        notes = []
+        if self.is_z_unit_assumed:
+            unit = definition(self.crs).axis_info[0].unit_name
+            notes.append(
+                Message(
+                    "{files}: no height unit is stated, so the horizontal one is taken ({unit}).",
+                    files=files,
+                    unit=unit if is_projected(self.crs) else "metre",
+                )
+            )
+        if datums_differ(self.crs, target):
+            notes.append(
+                Message(
+                    "{files}: heights are converted from {source} to {target}.",
+                    files=files,
+                    source=vertical_datum(self.crs),
+                    target=vertical_datum(target),
+                )
+            )
+        elif not (vertical_datum(self.crs) and vertical_datum(target)):
+            notes.append(
+                Message(
+                    "{files}: the height datum is not known on both sides, so it is taken to be "
+                    "the same.",
+                    files=files,
+                )
+            )
+        return notes
+
+    def contradiction(self, reader: Reader) -> Message | None:
+        """Whether the coordinates are in another unit than the CRS says."""
+        point = reader.header.any_point
+        if point is None or self._is_in_area(*point):
+            return None
+        names = {"file": reader.source.path, "crs": crs_name(self.crs)}
+        if not is_projected(self.crs):
+            if max(map(abs, point)) <= 360:
+                return None
+            return Message("{file} is said to be in {crs}, but does not hold degrees.", **names)
+        is_metric = metres_per_unit(self.crs) == 1
+        factor = METRES_PER["ft"] if is_metric else 1 / metres_per_unit(self.crs)
+        if not self._is_in_area(point[0] * factor, point[1] * factor):
+            return None
+        if is_metric:
+            return Message(
+                "{file} is said to be in {crs}, in metres, but its coordinates look like feet.",
+                **names,
+            )
+        return Message(
+            "{file} is said to be in {crs}, in feet, but its coordinates look like metres.", **names
+        )
+
+    def _is_in_area(self, x: float, y: float) -> bool:
+        if not is_projected(self.crs):
+            return abs(x) <= 360 and abs(y) <= 90
+        # WKT 1 carries no area, so it comes from the registry.
+        code = _horizontal_code(self.crs)
+        area = definition(code).area_of_use if code else None
+        if area is None:
+            return True
+        longitude, latitude = transform_xy(self.crs, geographic(self.crs), x, y)
+        width = (area.east - area.west) % 360 or 360
+        return bool(
+            (longitude - area.west + _MARGIN_DEGREES) % 360 <= width + 2 * _MARGIN_DEGREES
+            and area.south - _MARGIN_DEGREES <= latitude <= area.north + _MARGIN_DEGREES
+        )
+
+
+def _has_heights(crs: str) -> bool:
+    return bool(vertical(crs) or vertical_datum(crs))
+
+
+@cache
+def _horizontal_code(crs: str) -> str | None:
+    authority = definition(horizontal(crs)).to_authority()
+    return ":".join(authority) if authority else None
+
+
+def _no_crs(reader: Reader, target: str) -> UserError:
+    return UserError(
+        "no_crs",
+        "{file} states no CRS. Assign one to its layer, or give --reference-crs: {code} if it "
+        "is the DSM's.",
+        file=reader.source.path,
+        code=_horizontal_code(target) or crs_name(target),
+    )

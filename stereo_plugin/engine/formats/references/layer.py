@@ -1,0 +1,61 @@
+"""Point layers, with heights in the geometry or in a field."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from ....protocol.messages import UserError
+from ....protocol.references import ReferenceSource
+from ...grid import Bounds
+from ..library import ogr
+from ..vectors import layer_crs, open_layer
+from .reader import ATTRIBUTES, Columns, Header, find_columns
+
+_NUMERIC = (ogr.OFTInteger, ogr.OFTInteger64, ogr.OFTReal)
+_FEATURES_AT_ONCE = 100_000  # as Python objects they are large
+
+
+class LayerReader:
+    def __init__(self, source: ReferenceSource) -> None:
+        self.source = source
+        self._layer = str(replace(source, name="", crs="", z_offset=0))
+        with open_layer(self._layer) as layer:
+            names = [field.name if field.type in _NUMERIC else "" for field in layer.schema]
+            fields = find_columns(names)
+            self._height_field = fields.get("z")
+            self._attributes = {role: fields[role] for role in ATTRIBUTES if role in fields}
+            count = layer.GetFeatureCount()
+            first = next(self._rows(layer), None)
+            self.header = Header(layer_crs(layer), count, first and (first[0], first[1]))
+
+    def chunks(self, bounds: Bounds, size: int) -> Iterator[Columns]:
+        with open_layer(self._layer) as layer:
+            layer.SetSpatialFilterRect(*bounds)
+            rows = self._rows(layer)
+            while batch := list(islice(rows, min(size, _FEATURES_AT_ONCE))):
+                values = np.array(batch, float).T
+                yield dict(zip(("x", "y", "z", *self._attributes), values, strict=True))
+
+    def _rows(self, layer: ogr.Layer) -> Iterator[tuple]:
+        for feature in layer:
+            shape = feature.GetGeometryRef()
+            if shape is None or shape.IsEmpty():
+                continue
+            kind = ogr.GT_Flatten(shape.GetGeometryType())
+            has_heights = shape.Is3D() or self._height_field is not None
+            if kind not in (ogr.wkbPoint, ogr.wkbMultiPoint) or not has_heights:
+                raise UserError(
+                    "not_points",
+                    "{file} does not hold points with heights. Choose a layer of 3D points, or "
+                    "of points with a numeric field named z, height or elevation.",
+                    file=self.source.path,
+                )
+            attributes = [feature.GetField(index) for index in self._attributes.values()]
+            for point in [shape] if kind == ogr.wkbPoint else shape:
+                x, y, z = point.GetPoint()
+                # Points that were drawn in 2D and saved as 3D all have z = 0.
+                if z == 0 and self._height_field is not None:
+                    z = feature.GetField(self._height_field)
+                yield x, y, z, *attributes

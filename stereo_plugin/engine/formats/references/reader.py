@@ -1,0 +1,51 @@
+"""What the reader of each kind of reference file provides."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from ....protocol.references import ReferenceSource
+from ...grid import Bounds
+from ..tables import key
+
+# x, y and z in the file's own units, and those of ATTRIBUTES that it has.
+Columns = dict[str, np.ndarray]
+ATTRIBUTES = ("classification", "return_number", "number_of_returns", "withheld")
+
+SPELLINGS = {
+    "x": ("x", "east", "easting", "e", "lon", "long", "longitude", "rechtswert"),
+    "y": ("y", "north", "northing", "n", "lat", "latitude", "hochwert"),
+    "z": ("z", "height", "elevation", "elev", "h", "alt", "altitude"),
+    "classification": ("classification", "classifica", "class"),
+    "return_number": ("returnnumber", "returnnumb"),  # a shapefile cuts names to ten letters
+    "number_of_returns": ("numberofreturns", "numberofre"),
+    "withheld": ("withheld",),
+}
+
+
+@dataclass(frozen=True)
+class Header:
+    crs: str
+    point_count: int  # an estimate will do: it paces the progress bar
+    any_point: tuple[float, float] | None  # a real (x, y), to hold against the CRS
+    metres_per_z: float | None = None  # where the file states it apart from its CRS
+
+
+class Reader(Protocol):
+    source: ReferenceSource
+    header: Header
+
+    def chunks(self, bounds: Bounds, size: int) -> Iterator[Columns]:
+        """At least the points within `bounds` of the file's CRS, about `size` at a time."""
+
+
+def find_columns(names: list[str]) -> dict[str, int]:
+    """Where the coordinates and attributes are among a table's columns."""
+    keys = [key(name) for name in names]
+    found = {
+        role: [keys.index(spelling) for spelling in spellings if spelling in keys]
+        for role, spellings in SPELLINGS.items()
+    }
+    return {role: places[0] for role, places in found.items() if places}

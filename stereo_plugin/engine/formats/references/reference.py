@@ -1,0 +1,148 @@
+"""Any number of reference files as one stream of points."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from ....protocol.events import Progress, Report, ignore
+from ....protocol.jobs.evaluate import ReferenceJob
+from ....protocol.messages import Message, UserError
+from ...grid import Bounds, Grid
+from ...points import Points
+from ..crs import crs_name, transform_bounds, transform_xy
+from .frame import Frame
+from .listing import open_readers
+from .raster import RasterReader
+from .reader import Reader
+from .selection import Selection
+
+CHUNK = 1_000_000
+
+
+@dataclass
+class Reference:
+    crs: str
+    selection: Selection
+    parts: list[tuple[Reader, Frame]]
+    notes: list[Message] = field(default_factory=list)
+    warnings: list[Message] = field(default_factory=list)
+
+    @property
+    def files(self) -> list[str]:
+        return [reader.source.path for reader, _ in self.parts]
+
+    @property
+    def name(self) -> Message:
+        return _named([reader for reader, _ in self.parts])
+
+    def interpolate_coarse_rasters(self, grid: Grid) -> None:
+        coarse = [
+            reader
+            for reader, frame in self.parts
+            if isinstance(reader, RasterReader) and reader.interpolate_if_coarser(grid, frame.crs)
+        ]
+        if coarse:
+            self.notes.append(
+                Message(
+                    "{files}: coarser than the DSM, so interpolated at each DSM cell's centre.",
+                    files=_named(coarse),
+                )
+            )
+
+    def chunks(self, bounds: Bounds, report: Report = ignore) -> Iterator[Points]:
+        """The chosen points within `bounds`, heights in metres. To find none is an error."""
+        stage = Message("Reading the reference")
+        total = sum(reader.header.point_count for reader, _ in self.parts)
+        done = inside = 0
+        for reader, frame in self.parts:
+            own = transform_bounds(self.crs, frame.crs, bounds)
+            # A little more, because straight edges bend between projections.
+            own = own.padded(0.01 * (own.right - own.left))
+            read = 0
+            for columns in reader.chunks(own, CHUNK):
+                read += len(columns["z"])
+                report(Progress(stage, done + min(read, reader.header.point_count), total))
+                points = frame.convert(self.selection.apply(columns), self.crs)
+                points = points.where(_within(points, bounds))
+                inside += len(points)
+                if len(points):
+                    yield frame.on_datum(points, self.crs)
+            done += reader.header.point_count
+        if not inside:
+            raise self._nothing_in(bounds)
+
+    def _nothing_in(self, bounds: Bounds) -> UserError:
+        if self.warnings:
+            return UserError("wrong_crs", "{cause}", cause=self.warnings[0])
+        files = self.name
+        placed = [
+            transform_xy(frame.crs, self.crs, *reader.header.any_point)
+            for reader, frame in self.parts
+            if reader.header.any_point
+        ]
+        if not placed:
+            return UserError(
+                "no_reference", "{files} holds no points. Check the file.", files=files
+            )
+        left, bottom, right, top = bounds
+        if any(left <= x <= right and bottom <= y <= top for x, y in placed):
+            return UserError(
+                "no_reference",
+                "No point of {files} in the area is left by the filter and the chosen classes "
+                "and returns. Choose others.",
+                files=files,
+            )
+        return UserError(
+            "reference_misses",
+            "{files} has no usable point in the area: it lies near {x:.0f}, {y:.0f} and the area "
+            "near {area_x:.0f}, {area_y:.0f} in {crs}. Check the tiles, their CRS and the filter.",
+            files=files,
+            x=float(placed[0][0]),
+            y=float(placed[0][1]),
+            area_x=(left + right) / 2,
+            area_y=(bottom + top) / 2,
+            crs=crs_name(self.crs),
+        )
+
+
+def open_reference(sources: Iterable[str], job: ReferenceJob, crs: str) -> Reference:
+    """Reads the headers only. Points will come in `crs`, on its height datum if it has one."""
+    selection = Selection.of(job)
+    readers, repeats = open_readers(sources)
+    reference = Reference(crs, selection, [(each, Frame.of(each, job, crs)) for each in readers])
+    by_frame = defaultdict(list)
+    for reader, frame in reference.parts:
+        by_frame[frame].append(reader)
+    for frame, alike in by_frame.items():
+        reference.notes += frame.notes(_named(alike), crs)
+        if cause := next(filter(None, map(frame.contradiction, alike)), None):
+            reference.warnings.append(
+                Message(
+                    "{cause} Assign the right CRS to its layer, or give --reference-crs.",
+                    cause=cause,
+                )
+            )
+    if repeats:
+        reference.notes.append(
+            Message(
+                "Left out as copies of other files: {count}, such as {file}.",
+                count=len(repeats),
+                file=Path(repeats[0]).name,
+            )
+        )
+    return reference
+
+
+def _within(points: Points, bounds: Bounds) -> np.ndarray:
+    left, bottom, right, top = bounds
+    return (points.x >= left) & (points.x <= right) & (points.y >= bottom) & (points.y <= top)
+
+
+def _named(readers: Sequence[Reader]) -> Message:
+    first = Path(readers[0].source.path).name
+    if len(readers) == 1:
+        return Message("{file}", file=first)
+    return Message("{file} and {count} more", file=first, count=len(readers) - 1)
