@@ -28,7 +28,7 @@ class Interpreter:
 
 
 def find_engine() -> Interpreter | None:
-    """The Python that the analyst chose, else the installed engine, else QGIS's own if it will do."""
+    """The Python that the analyst chose, else the installed engine, else QGIS's if it will do."""
     if chosen := QgsSettings().value(_SETTING, ""):
         return interpreter_at(Path(chosen))
     for marker in sorted(engines_folder().glob(f"*/{COMPLETE}"), reverse=True):

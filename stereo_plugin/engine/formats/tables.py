@@ -22,7 +22,7 @@ Row = tuple[int, list[str]]  # the line's number, and its cells
 MAX_LINE_LENGTH = 20_000
 _SAMPLE_LINES = 200
 _DELIMITERS = (";", "\t", "|", ",", None)  # None is any run of blanks; the first wins a tie
-_COMMENT = ("#", "//", "%", "*")
+_COMMENT = ("#", "//")
 _WORD = re.compile(r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+(?:\s[(\[][^\s()\[\]]*[)\]](?!\S))?)""")
 _UNIT = re.compile(
     r"[(\[]([^()\[\]]*)[)\]]$"
@@ -150,7 +150,7 @@ def _named_header(
     best: tuple[list[str], int] = [], -1
     most = 1
     for at, text in reversed(list(enumerate(lines))):
-        bare = text.lstrip("#/%* ") if text.startswith(_COMMENT) else text
+        bare = text.lstrip("#/ ") if text.startswith(_COMMENT) else text
         for separator in (delimiter, *_DELIMITERS):
             cells = _split(bare, separator)
             count = sum(key(cell) in known for cell in cells)

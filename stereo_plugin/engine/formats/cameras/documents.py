@@ -48,7 +48,7 @@ def read_reconstruction(source: str) -> Orientation:
 def read_lens_document(source: str) -> dict[str, Lens]:
     """By camera name, from orthority's YAML or OpenDroneMap's cameras or reconstruction."""
     with _understood(source):
-        content = _load(source)
+        content = _load(source) or {}
         if isinstance(content, list):
             content = {name: each for block in content for name, each in block["cameras"].items()}
         if "focal_len" in content:

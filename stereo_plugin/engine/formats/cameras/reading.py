@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -146,7 +147,8 @@ def _interior_files(job: SurveyJob, exposures: list[Exposure]) -> list[Lens]:
 
 
 def _camera_key(name: str) -> str:
-    return name.casefold().removeprefix("v2 ")  # OpenDroneMap writes both forms
+    plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return plain.removeprefix("v2 ")  # OpenDroneMap writes both forms
 
 
 def _height_scale(job: SurveyJob, orientation: Orientation, image: Image) -> float:
