@@ -10,6 +10,7 @@ from qgis.PyQt.QtWidgets import QAction
 
 from .algorithms.algorithm import plugin_icon
 from .algorithms.provider import PROVIDER_ID, Provider
+from .translation import tr
 
 if TYPE_CHECKING:
     from .dock.window import Dock
@@ -20,7 +21,7 @@ class StereoDsmPlugin:
         self.iface = iface
         self.dock: Dock | None = None
         self._provider: Provider | None = None
-        self._action: QAction = None
+        self._actions: list[QAction] = []
 
     def initProcessing(self) -> None:
         if self._provider is None:
@@ -29,19 +30,24 @@ class StereoDsmPlugin:
 
     def initGui(self) -> None:
         self.initProcessing()
-        self._action = QAction(plugin_icon(), "Stereo DSM", self.iface.mainWindow())
-        self._action.triggered.connect(self.show_dock)
-        self.iface.addToolBarIcon(self._action)
-        self.iface.addPluginToRasterMenu("Stereo DSM", self._action)
+        dock = QAction(plugin_icon(), "Stereo DSM", self.iface.mainWindow())
+        dock.triggered.connect(lambda: self.show_dock())
+        setup = QAction(tr("Engine…"), self.iface.mainWindow())
+        setup.triggered.connect(lambda: self.show_dock().show_setup())
+        self._actions = [dock, setup]
+        for action in self._actions:
+            self.iface.addPluginToRasterMenu("Stereo DSM", action)
+        self.iface.addToolBarIcon(dock)
         QgsProject.instance().readProject.connect(self._show_for_own_project)
 
-    def show_dock(self) -> None:
+    def show_dock(self) -> Dock:
         if self.dock is None:
             from .dock.window import Dock
 
             self.dock = Dock(self.iface)
             self.iface.addTabifiedDockWidget(Qt.DockWidgetArea.RightDockWidgetArea, self.dock)
         self.dock.setUserVisible(True)
+        return self.dock
 
     def unload(self) -> None:
         from .runner.child import stop_all
@@ -52,12 +58,13 @@ class StereoDsmPlugin:
             self.iface.removeDockWidget(self.dock)
             self.dock.deleteLater()
             self.dock = None
-        if self._action is not None:
+        if self._actions:
             QgsProject.instance().readProject.disconnect(self._show_for_own_project)
-            self.iface.removeToolBarIcon(self._action)
-            self.iface.removePluginRasterMenu("Stereo DSM", self._action)
-            self._action.deleteLater()
-            self._action = None
+            self.iface.removeToolBarIcon(self._actions[0])
+        for action in self._actions:
+            self.iface.removePluginRasterMenu("Stereo DSM", action)
+            action.deleteLater()
+        self._actions = []
         QgsApplication.processingRegistry().removeProvider(PROVIDER_ID)
         self._provider = None
 

@@ -24,6 +24,11 @@ def translate(english: str) -> str:
     return _catalogue().get(english) or english
 
 
+def language() -> str:
+    """QGIS's language if there is a catalogue for it, else English."""
+    return QgsApplication.locale()[:2] if _catalogue() else "en"
+
+
 @cache
 def _catalogue() -> dict[str, str]:
     path = bundled("i18n", f"{QgsApplication.locale()[:2]}.json")

@@ -1,0 +1,1 @@
+"""The dock: one module per panel, and the parts that the panels share."""

@@ -1,0 +1,74 @@
+"""The Export panel."""
+
+from pathlib import Path
+
+from qgis.gui import QgsFileWidget
+from qgis.PyQt.QtWidgets import QCheckBox, QMessageBox
+
+from ..protocol.events import Result
+from ..protocol.jobs.export import Export
+from ..protocol.options import Job
+from ..translation import tr
+from .fields import PathField
+from .form import Form, option_names
+from .panel import Panel
+from .results import add_surface, reload_layers_of
+from .session import Action, Session
+from .widgets import as_tooltip
+
+
+class ExportPanel(Panel):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session, tr("Export"))
+        self._shifts: dict[str, list[float]] = {}
+        self.form = self.keep("export", Form(session, Export, option_names(Export)))
+        self.output = PathField(QgsFileWidget.StorageMode.SaveFile)
+        self.output.editor.setConfirmOverwrite(False)  # asked on exporting, also for typed names
+        self.output.editor.setFilter(tr("GeoTIFF (*.tif);;All files (*)"))
+        self.output.editor.lineEdit().setPlaceholderText(tr("In the results folder"))
+        self.form.add_extra("output", tr("Save as"), self.output)
+        self.align = QCheckBox(tr("Apply the shift that Evaluate found"))
+        self.form.main.addRow(self.align)
+        self.add(self.form, self.summary)
+
+        export = Action("export", tr("Export"), self._jobs, self._show, self._lacks)
+        self.footer.addWidget(self.button(export))
+        session.surface_made.connect(self.form["dsm"].set_value)
+        session.shift_found.connect(self._shifts.__setitem__)
+
+    def refresh(self) -> None:
+        super().refresh()
+        shift = self._shift()
+        self.align.setVisible(shift is not None)
+        self.align.setToolTip(as_tooltip(", ".join(f"{metres:+.2f} m" for metres in shift or [])))
+
+    def _shift(self) -> list[float] | None:
+        pick = self.form["dsm"].value() or ""
+        return self._shifts.get(pick if isinstance(pick, str) else pick.source())
+
+    def _lacks(self) -> str:
+        return "" if self.form["dsm"].value() else tr("Choose a DSM, or reconstruct one first.")
+
+    def _jobs(self) -> list[Job]:
+        values = self.form.values(self.session.folder / "inputs")
+        if self.align.isChecked() and self._shift():
+            values["shift"] = self._shift()
+        if typed := self.output.value():
+            output = Path(typed if Path(typed).suffix else f"{typed}.tif")
+        else:
+            output = self.session.new_path(f"{Path(values['dsm']).stem}_export", ".tif")
+        if output.exists() and not self._may_replace(output):
+            return []
+        return [Export.from_values(values | self.form.outputs(output) | {"output": str(output)})]
+
+    def _may_replace(self, path: Path) -> bool:
+        buttons = QMessageBox.StandardButton
+        question = as_tooltip(tr("{file} exists. Replace it?", file=path))
+        answer = QMessageBox.question(self, self.title, question, defaultButton=buttons.No)
+        return answer == buttons.Yes
+
+    def _show(self, job: Export, result: Result) -> None:
+        if not reload_layers_of(job.output):
+            add_surface(job.output, result.values["height_range"])
+        self.show_summary(result.summary)
+        self.reveal(self.summary)

@@ -1,0 +1,164 @@
+"""The Images panel: the survey's images and geometry, and the check's verdict on them."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from qgis.PyQt.QtGui import QHideEvent, QShowEvent
+from qgis.PyQt.QtWidgets import QGroupBox, QTreeWidgetItem, QVBoxLayout
+
+from ..protocol.events import Result
+from ..protocol.jobs.cameras import ListCameras
+from ..protocol.jobs.evaluate import ReferenceJob
+from ..protocol.jobs.match import MatcherJob
+from ..protocol.jobs.reconstruct import Reconstruct
+from ..protocol.jobs.sample import MakeSample
+from ..protocol.jobs.survey import SurveyJob
+from ..protocol.options import Job
+from ..translation import spoken, tr
+from .cameras import ColumnsDialog, PositionsDialog
+from .footprints import Footprints
+from .form import Form, option_names
+from .panel import Panel
+from .sample import add_sample
+from .session import Action, Session
+from .survey import Survey
+from .widgets import Notice, Paragraph, Tone, push_button, row_of
+
+_CALIBRATION = {"calibrate_on"} | option_names(ReferenceJob)
+_PER_RUN = {"area", "exclude", "extent", "downscale", "max_pairs"} | option_names(MatcherJob)
+_GEOMETRY = option_names(SurveyJob) - _PER_RUN - _CALIBRATION
+OPTIONS = _GEOMETRY | _CALIBRATION
+
+
+class ImagesPanel(Panel):
+    def __init__(self, session: Session, survey: Survey) -> None:
+        super().__init__(session, tr("Images"))
+        self._survey = survey
+        self.form = self.keep("images", survey.include(Form(session, SurveyJob, _GEOMETRY)))
+        self.calibration = self.keep(
+            "calibration", survey.include(Form(session, Reconstruct, _CALIBRATION))
+        )
+        self.footprints = Footprints(session.iface.mapCanvas())
+        self.verdict = Notice()
+        self.table = self.form["images"].editor
+        self.table.setHeaderLabels([tr("Image"), tr("Camera")])
+        self.table.setHeaderHidden(False)
+
+        sample = Action("sample", tr("Load sample project"), self._sample_jobs, self._show_sample)
+        self.check_again = push_button(tr("Check again"), survey.check)
+        self.footer.addLayout(row_of(self.button(sample), self.check_again))
+        label = tr("Preview the file and map its columns")
+        columns = Action("columns", label, self._preview_jobs, self._ask_columns, self._lacks_file)
+        self.form["cameras"].row.addWidget(self.button(columns, "mActionOpenTable.svg"))
+        why = tr("Even orthophotos need cameras: parallax becomes height only through them.")
+        self.without_cameras = self._other_ways()
+        self.form.main.insertRow(2, self.verdict)
+        self.form.main.insertRow(3, Paragraph(why))
+        self.form.main.insertRow(5, self.without_cameras)
+        self.add(self.form, self.summary)
+
+        survey.checked.connect(self._show_check)
+        session.iface.mapCanvas().destinationCrsChanged.connect(self._draw_footprints)
+        self._show_check()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._draw_footprints()
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        self.footprints.draw(None)
+
+    def _other_ways(self) -> QGroupBox:
+        box = QGroupBox(tr("Without a camera file"))
+        self.type_positions = push_button(tr("Type positions…"), self._ask_positions)
+        column = QVBoxLayout(box)
+        column.addWidget(self.calibration)
+        column.addLayout(row_of(self.type_positions))
+        return box
+
+    def _show_check(self) -> None:
+        survey = self._survey
+        if survey.problem:
+            is_open = survey.problem.code in ("no_cameras", "kind_unclear")
+            self.verdict.say(spoken(survey.problem.message), Tone.WARNING if is_open else Tone.BAD)
+        elif survey.result:
+            self.verdict.say("\n".join(map(spoken, survey.result.summary)), Tone.GOOD)
+        elif survey.is_checking():
+            self.verdict.say(tr("Checking…"))
+        else:
+            self.verdict.say(tr("Tick two or more overlapping images, or add their folder."))
+        self.check_again.setEnabled(bool(survey.problem or survey.result))
+        if not survey.is_checking():
+            lacks_cameras = survey.problem is not None and survey.problem.code == "no_cameras"
+            self.without_cameras.setVisible(lacks_cameras or bool(survey.value("calibrate_on")))
+        self.type_positions.setEnabled(survey.result is not None)
+        self._show_cameras(survey.result.values["images"] if survey.result else [])
+        self._draw_footprints()
+        self.footprints.zoom()
+
+    def _show_cameras(self, images: list[dict[str, Any]]) -> None:
+        for item in self.form["images"].items():
+            item.setText(1, "")
+            item.takeChildren()
+        cameras = {Path(image["source"]): image["camera"] or tr("none") for image in images}
+        for item, pick in self.form["images"].ticked():
+            path = Path(pick if isinstance(pick, str) else pick.source())
+            if path in cameras:
+                item.setText(1, cameras[path])
+            else:  # a folder
+                within = [
+                    [file.name, name] for file, name in cameras.items() if file.parent == path
+                ]
+                item.addChildren([QTreeWidgetItem(cells) for cells in within])
+                item.setExpanded(True)
+
+    def _draw_footprints(self) -> None:
+        result = self._survey.result
+        self.footprints.draw(result.values if result and self.isVisible() else None)
+
+    def _lacks_file(self) -> str:
+        return "" if self.form["cameras"].value() else tr("Choose the orientation file first.")
+
+    def _preview_jobs(self) -> list[Job]:
+        return [self._survey.job(ListCameras, images=[])]
+
+    def _ask_columns(self, job: ListCameras, result: Result) -> None:
+        dialog = ColumnsDialog(self, result.values)
+        understood = dialog.columns()
+
+        def adopt() -> None:
+            if dialog.columns() != understood:
+                self.form["columns"].set_value(dialog.columns())
+
+        dialog.accepted.connect(adopt)
+        dialog.open()
+
+    def _ask_positions(self) -> None:
+        checked = self._survey.result.values if self._survey.result else {}
+        dialog = PositionsDialog(self, [image["name"] for image in checked["images"]])
+
+        def adopt() -> None:
+            self.form["cameras"].set_value(
+                str(dialog.save(self.session.new_path("cameras", ".csv")))
+            )
+            self.form["columns"].set_value(None)
+            self.form["crs"].set_value(checked["crs"])
+
+        dialog.accepted.connect(lambda: self.attempt(adopt))
+        dialog.open()
+
+    def _sample_jobs(self) -> list[Job]:
+        return [MakeSample(output=str(self.session.new_path("sample")))]
+
+    def _show_sample(self, job: MakeSample, result: Result) -> None:
+        self.use_sample(result.values)
+
+    def use_sample(self, files: dict[str, Any]) -> None:
+        images, dem, lidar = add_sample(files, self.session.iface.mapCanvas())
+        for form in self.forms.values():
+            form.restore({})
+        self.form["images"].set_value(images)
+        self.form["cameras"].set_value(files["cameras"])
+        self.form["ortho_dem"].set_value(dem)
+        self.session.reference_suggested.emit(lidar)

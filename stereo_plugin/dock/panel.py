@@ -1,0 +1,150 @@
+"""What all panels have: a scrolling body, and below it the buttons with what they lack."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from html import escape
+from typing import Any
+
+from qgis.gui import QgsScrollArea
+from qgis.PyQt.QtCore import Qt, QTimer
+from qgis.PyQt.QtWidgets import QAbstractButton, QHBoxLayout, QLayout, QVBoxLayout, QWidget
+
+from ..protocol.events import Event, Failure, Note, Result
+from ..protocol.messages import Message, UserError
+from ..translation import spoken, tr
+from .form import Form
+from .interrupted import Plan
+from .session import Action, Session
+from .widgets import Notice, Paragraph, Tone, as_tooltip, push_button, tool_button
+
+
+class Panel(QWidget):
+    def __init__(self, session: Session, title: str) -> None:
+        super().__init__()
+        self.session, self.title = session, title
+        self.forms: dict[str, Form] = {}
+        self.buttons: dict[str, QAbstractButton] = {}
+        self.summary, self.problem, self.hint = Notice(), Notice(), Paragraph()
+        self.footer = QHBoxLayout()
+        self._warnings: list[str] = []
+
+        content = QWidget()
+        self.body = QVBoxLayout(content)
+        self.body.setContentsMargins(0, 0, 2, 0)
+        self.body.addStretch()
+        self._scroll = QgsScrollArea(widgetResizable=True, frameShape=QgsScrollArea.Shape.NoFrame)
+        self._scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self._scroll.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self._scroll.setWidget(content)
+        column = QVBoxLayout(self)
+        column.setContentsMargins(6, 6, 4, 6)
+        column.addWidget(self._scroll, 1)
+        column.addWidget(self.problem)
+        column.addWidget(self.hint)
+        column.addLayout(self.footer)
+
+        session.started.connect(self._begin)
+        session.heard.connect(self._hear)
+        session.ended.connect(self._end)
+
+    def add(self, *parts: QWidget | QLayout) -> None:
+        for part in parts:
+            insert = self.body.insertLayout if isinstance(part, QLayout) else self.body.insertWidget
+            insert(self.body.count() - 1, part)
+
+    def keep(self, key: str, form: Form) -> Form:
+        """Has a form saved with the project."""
+        self.forms[key] = form
+        form.changed.connect(self.session.changed)
+        return form
+
+    def button(self, action: Action, icon: str = "") -> QAbstractButton:
+        """The hint speaks for the button that is made first."""
+        self.session.actions[action.key] = action
+        launch = partial(self.launch, action)
+        button = (
+            tool_button(icon, action.label, launch) if icon else push_button(action.label, launch)
+        )
+        self.buttons[action.key] = button
+        return button
+
+    def launch(self, action: Action) -> None:
+        if jobs := self.attempt(action.jobs):
+            self.session.start(Plan(action.key, tuple(jobs)))
+
+    def attempt(self, step: Callable[[], Any]) -> Any:
+        """The step's result; or None, after showing what the analyst has to mend."""
+        self.problem.say("")
+        try:
+            return step()
+        except UserError as error:
+            self.complain(error.message)
+        except OSError as error:
+            self.complain(
+                Message(
+                    "Cannot write to {folder}: {cause}. Choose another results folder under "
+                    "Reconstruct.",
+                    folder=self.session.folder,
+                    cause=error.strerror,
+                )
+            )
+        return None
+
+    def complain(self, message: Message) -> None:
+        self.problem.say(spoken(message), Tone.BAD)
+        if not self.isVisible():
+            self.session.iface.messageBar().pushCritical("Stereo DSM", escape(spoken(message)))
+
+    def refresh(self) -> None:
+        hints = []
+        for key, button in self.buttons.items():
+            action = self.session.actions[key]
+            lacks = action.lacks()
+            if self.session.plan is not None:
+                lacks = tr("Wait for the running job, or cancel it.")
+            button.setEnabled(not lacks)
+            button.setToolTip(as_tooltip(lacks or action.help or action.label))
+            hints.append(lacks)
+        self.hint.say("" if self.is_running() else hints[0])
+
+    def is_running(self) -> bool:
+        return self.session.plan is not None and self.session.plan.action in self.buttons
+
+    def clear_results(self) -> None:
+        self.summary.say("")
+        self.problem.say("")
+
+    def show_summary(self, lines: list[Message], tone: Tone = Tone.GOOD) -> None:
+        texts = dict.fromkeys([*map(spoken, lines), *self._warnings])
+        self.summary.say("\n".join(texts), Tone.WARNING if self._warnings else tone)
+
+    def reveal(self, widget: QWidget) -> None:
+        """Scrolls a widget to the top, once the layout has made room for it."""
+        bar = self._scroll.verticalScrollBar()
+        timer = QTimer(self, singleShot=True)
+        timer.timeout.connect(lambda: bar.setValue(widget.y()))
+        timer.timeout.connect(timer.deleteLater)
+        timer.start(50)
+
+    def _begin(self, key: str) -> None:
+        if key in self.buttons:
+            self._warnings = []
+            self.clear_results()
+
+    def _hear(self, event: Event) -> None:
+        if self.is_running() and isinstance(event, Note) and event.warning:
+            self._warnings.append(spoken(event.message))
+
+    def _end(self, key: str, outcome: Result | Failure | None) -> None:
+        if key not in self.buttons or outcome is None:
+            return
+        if isinstance(outcome, Result):
+            if not self.isVisible():
+                done = tr("Finished: {action}", action=self.session.actions[key].label)
+                self.session.iface.messageBar().pushSuccess("Stereo DSM", done)
+        elif outcome.code == "cancelled":
+            self.problem.say(spoken(outcome.message))
+        else:
+            self.complain(outcome.message)

@@ -1,0 +1,219 @@
+"""Fields for inputs that may be layers of the project or files. They never choose by themselves."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from qgis.core import Qgis, QgsIconUtils, QgsMapLayer, QgsProject
+from qgis.gui import QgsMapLayerComboBox
+from qgis.PyQt.QtCore import QModelIndex, Qt, QTimer
+from qgis.PyQt.QtWidgets import QFileDialog, QHeaderView, QTreeWidget, QTreeWidgetItem, QVBoxLayout
+
+from ..algorithms.sources import source_of
+from ..algorithms.values import grouped
+from ..protocol.options import Kind, Option
+from ..translation import tr
+from .fields import Field
+from .results import Role, role_of
+from .widgets import as_tooltip, tool_button
+
+Pick = QgsMapLayer | str  # a layer, or the path of a file or folder
+
+_KEY = Qt.ItemDataRole.UserRole  # a layer's id, or a path
+_Filter = Qgis.LayerFilter
+_FILTERS = {
+    Kind.RASTER: _Filter.RasterLayer,
+    Kind.CAMERAS: _Filter.PointLayer | _Filter.NoGeometry,
+    Kind.POLYGONS: _Filter.PolygonLayer,
+    Kind.REFERENCE: _Filter.PointCloudLayer | _Filter.PointLayer | _Filter.RasterLayer,
+}
+
+
+def _pick(key: str) -> Pick:
+    return QgsProject.instance().mapLayer(key) or key
+
+
+def _key(pick: Pick) -> str:
+    return pick if isinstance(pick, str) else pick.id()
+
+
+def _source(pick: Pick, kind: Kind, copies: Path | None) -> str:
+    return pick if isinstance(pick, str) else source_of(pick, kind, copies)
+
+
+def _stored(pick: Pick) -> dict[str, str]:
+    project = QgsProject.instance()
+    return {"path": project.writePath(pick)} if isinstance(pick, str) else {"layer": pick.id()}
+
+
+def _restored(state: dict[str, str]) -> Pick | None:
+    project = QgsProject.instance()
+    return project.readPath(state["path"]) if "path" in state else project.mapLayer(state["layer"])
+
+
+class LayerField(Field):
+    def __init__(self, kind: Kind) -> None:
+        box = QgsMapLayerComboBox()
+        box.setFilters(_FILTERS[kind])
+        box.setAllowEmptyLayer(True, tr("Not set"))
+        box.setCurrentIndex(0)
+        super().__init__(box, box.currentIndexChanged)
+        self._kind = kind
+        self._file = ""
+        box.model().rowsAboutToBeRemoved.connect(self._let_go)
+        self.row.addWidget(tool_button("…", tr("Choose a file"), self._browse))
+
+    def value(self) -> Pick | None:
+        if self.editor.currentIndex() <= 0:
+            return None
+        return self.editor.currentLayer() or self._file
+
+    def set_value(self, value: Pick | None) -> None:
+        self.editor.setCurrentIndex(0)
+        if isinstance(value, str):
+            self._file = value
+            self.editor.setAdditionalItems([Path(value).name])
+            self.editor.setCurrentIndex(self.editor.count() - 1)
+        elif value is not None:
+            self.editor.setLayer(value)
+
+    def job_values(self, name: str, copies: Path | None) -> dict[str, Any]:
+        return {name: _source(self.value(), self._kind, copies)}
+
+    def state(self) -> Any:
+        return self.value() and _stored(self.value())
+
+    def restore(self, state: dict[str, str] | None) -> None:
+        self.set_value(_restored(state) if state else None)
+
+    def _let_go(self, parent: QModelIndex, first: int, last: int) -> None:
+        """The box would move on to a neighbour, and a wrong DEM gives plausible heights."""
+        if first <= self.editor.currentIndex() <= last:
+            self.editor.setCurrentIndex(0)
+
+    def _browse(self) -> None:
+        path, _ = QFileDialog.getOpenFileName(self, tr("Choose a file"))
+        if path:
+            self.set_value(path)
+
+
+class LayerList(Field):
+    """The project's fitting layers, and added files and folders, each with a check box."""
+
+    def __init__(self, declared: Option, lists_images: bool) -> None:
+        tree = QTreeWidget()
+        tree.setRootIsDecorated(False)
+        tree.setHeaderHidden(True)
+        tree.setUniformRowHeights(True)
+        tree.setSelectionMode(tree.SelectionMode.ExtendedSelection)
+        tree.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        tree.header().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+        tree.setFixedHeight((7 if lists_images else 3) * (tree.fontMetrics().height() + 3) + 6)
+        settled = QTimer(tree, singleShot=True, interval=0)  # one signal for many rows
+        super().__init__(tree, settled.timeout)
+        self._settled, self._declared, self._lists_images = settled, declared, lists_images
+        tree.itemChanged.connect(self._tick_selection)
+
+        buttons = QVBoxLayout()
+        buttons.addWidget(tool_button("symbologyAdd.svg", tr("Add files"), self._add_files))
+        buttons.addWidget(tool_button("mIconFolder.svg", tr("Add a folder"), self._add_folder))
+        buttons.addStretch()
+        self.row.addLayout(buttons)
+
+        project = QgsProject.instance()
+        project.layersAdded.connect(self._list_layers)
+        project.layersRemoved.connect(self._drop)
+        self._list_layers(sorted(project.mapLayers().values(), key=QgsMapLayer.name))
+
+    def items(self) -> list[QTreeWidgetItem]:
+        return [self.editor.topLevelItem(row) for row in range(self.editor.topLevelItemCount())]
+
+    def ticked(self) -> list[tuple[QTreeWidgetItem, Pick]]:
+        checked = [item for item in self.items() if item.checkState(0) == Qt.CheckState.Checked]
+        return [(item, _pick(item.data(0, _KEY))) for item in checked]
+
+    def value(self) -> list[Pick] | None:
+        return [pick for _, pick in self.ticked()] or None
+
+    def set_value(self, value: Iterable[Pick] | None) -> None:
+        picks = {_key(pick): pick for pick in value or ()}
+        listed = {item.data(0, _KEY) for item in self.items()}
+        self._drop([key for key in listed - picks.keys() if isinstance(_pick(key), str)])
+        for key, pick in picks.items():
+            if key not in listed:
+                self._append(pick)
+        self.editor.clearSelection()
+        for item in self.items():
+            is_picked = item.data(0, _KEY) in picks
+            item.setCheckState(0, Qt.CheckState.Checked if is_picked else Qt.CheckState.Unchecked)
+
+    def job_values(self, name: str, copies: Path | None) -> dict[str, Any]:
+        sources = [_source(pick, self._declared.kind, copies) for _, pick in self.ticked()]
+        return {name: grouped(self._declared, sources)}
+
+    def state(self) -> Any:
+        return [_stored(pick) for _, pick in self.ticked()]
+
+    def restore(self, state: list[dict[str, str]]) -> None:
+        self.set_value(filter(None, map(_restored, state)))
+
+    def _fits(self, layer: QgsMapLayer) -> bool:
+        wants_reference = self._declared.kind is Kind.REFERENCE
+        if layer.type() == Qgis.LayerType.Raster:
+            if layer.providerType() != "gdal" or role_of(layer) is Role.PICTURE:
+                return False
+            # Heights have one band, and perhaps another that flags filled cells.
+            return role_of(layer) is None if self._lists_images else layer.bandCount() <= 2
+        if layer.type() == Qgis.LayerType.Vector:
+            return wants_reference and layer.geometryType() == Qgis.GeometryType.Point
+        return wants_reference and layer.type() == Qgis.LayerType.PointCloud
+
+    def _list_layers(self, layers: list[QgsMapLayer]) -> None:
+        for layer in filter(self._fits, layers):
+            self._append(layer)
+
+    def _append(self, pick: Pick) -> None:
+        item = QTreeWidgetItem([Path(pick).name if isinstance(pick, str) else pick.name()])
+        item.setData(0, _KEY, _key(pick))
+        item.setCheckState(0, Qt.CheckState.Unchecked)
+        row = self.editor.topLevelItemCount()
+        if isinstance(pick, str):
+            item.setToolTip(0, as_tooltip(pick))
+        else:
+            item.setIcon(0, QgsIconUtils.iconForLayer(pick))
+            pick.nameChanged.connect(self._rename)
+            row = 0 if pick.type() == Qgis.LayerType.PointCloud else row
+        self.editor.insertTopLevelItem(row, item)
+
+    def _rename(self) -> None:
+        for item in self.items():
+            if item.data(0, _KEY) == self.sender().id():
+                item.setText(0, self.sender().name())
+
+    def _drop(self, keys: list[str]) -> None:
+        for item in self.items():
+            if item.data(0, _KEY) in keys:
+                if item.checkState(0) == Qt.CheckState.Checked:
+                    self._settled.start()
+                self.editor.takeTopLevelItem(self.editor.indexOfTopLevelItem(item))
+
+    def _tick_selection(self, changed: QTreeWidgetItem, column: int) -> None:
+        if column != 0:
+            return
+        if changed.isSelected():
+            self.editor.blockSignals(True)
+            for item in self.editor.selectedItems():
+                if item.parent() is None:
+                    item.setCheckState(0, changed.checkState(0))
+            self.editor.blockSignals(False)
+        self._settled.start()
+
+    def _add_files(self) -> None:
+        paths, _ = QFileDialog.getOpenFileNames(self, tr("Add files"))
+        self.set_value([*(self.value() or []), *paths])
+
+    def _add_folder(self) -> None:
+        if path := QFileDialog.getExistingDirectory(self, tr("Add a folder")):
+            self.set_value([*(self.value() or []), path])

@@ -1,0 +1,117 @@
+"""Puts results on the map, grouped and styled."""
+
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+from qgis.core import (
+    Qgis,
+    QgsLayerTreeGroup,
+    QgsLineSymbol,
+    QgsMapLayer,
+    QgsProject,
+    QgsRasterDemTerrainProvider,
+    QgsRasterLayer,
+)
+from qgis.PyQt.QtGui import QPainter
+
+from ..algorithms.styles import style_hillshade, style_ramp, style_surface
+from ..translation import tr
+
+_ROLE = "stereodsm/role"
+
+
+class Role(Enum):
+    SURFACE = "surface"
+    PICTURE = "picture"  # only to be looked at, so never offered as an input
+
+
+def role_of(layer: QgsMapLayer) -> Role | None:
+    role = layer.customProperty(_ROLE)
+    return Role(role) if role else None
+
+
+def layer_of(source: str) -> QgsMapLayer | None:
+    """The project's layer that shows a raster's heights."""
+    layers = QgsProject.instance().mapLayers().values()
+    showing = (layer for layer in layers if layer.source() == source)
+    return next((layer for layer in showing if role_of(layer) is not Role.PICTURE), None)
+
+
+def reload_layers_of(path: str) -> bool:
+    """Whether any layer shows this file, which has just been replaced."""
+    layers = [each for each in QgsProject.instance().mapLayers().values() if each.source() == path]
+    for layer in layers:
+        layer.setDataSource(path, layer.name(), "gdal")  # its grid and CRS may be new, too
+        layer.triggerRepaint()
+    return bool(layers)
+
+
+def new_group(name: str) -> QgsLayerTreeGroup:
+    return QgsProject.instance().layerTreeRoot().insertGroup(0, name)
+
+
+def add_layer(
+    layer: QgsMapLayer, group: QgsLayerTreeGroup, role: Role | None = None, shown: bool = True
+) -> Any:
+    """Adds it at the top of the group."""
+    if role is not None:
+        layer.setCustomProperty(_ROLE, role.value)
+    QgsProject.instance().addMapLayer(layer, addToLegend=False)
+    node = group.insertLayer(0, layer)
+    node.setItemVisibilityChecked(shown)
+    node.setExpanded(shown and role is not None)
+    return layer
+
+
+def raster(path: str, name: str = "") -> QgsRasterLayer:
+    options = QgsRasterLayer.LayerOptions()
+    options.skipCrsValidation = True
+    return QgsRasterLayer(path, name or Path(path).stem, "gdal", options)
+
+
+def add_surface(
+    path: str, height_range: list[float] | None = None, quality: str | None = None
+) -> QgsRasterLayer:
+    """Colour relief over hillshade, in a group of their own."""
+    name = Path(path).stem
+    group = new_group(name)
+    hillshade = raster(path, tr("{name} hillshade", name=name))
+    style_hillshade(hillshade)
+    add_layer(hillshade, group, Role.PICTURE)
+    group.findLayer(hillshade).setExpanded(False)
+
+    surface = raster(path)
+    style_surface(surface, height_range)
+    surface.setBlendMode(QPainter.CompositionMode.CompositionMode_Multiply)
+    add_layer(surface, group, Role.SURFACE)
+    if quality:
+        confidence = raster(quality, tr("{name} confidence", name=name))
+        style_ramp(confidence, "confidence", [0, 1])
+        add_layer(confidence, group, Role.PICTURE, shown=False)
+    return surface
+
+
+def use_as_terrain(surface: QgsRasterLayer) -> None:
+    """For new 3D views. A terrain that the analyst chose is left alone."""
+    heights = QgsProject.instance().elevationProperties()
+    terrain = heights.terrainProvider()
+    is_ours = isinstance(terrain, QgsRasterDemTerrainProvider) and (
+        terrain.layer() is None or role_of(terrain.layer()) is Role.SURFACE
+    )
+    if is_ours or terrain.type() == "flat":
+        terrain = QgsRasterDemTerrainProvider()
+        terrain.setLayer(surface)
+        heights.setTerrainProvider(terrain)
+
+
+def show_in_profiles(layer: QgsMapLayer, colour: str) -> None:
+    """Has QGIS's elevation profile draw a surface as a line, and points at their own heights."""
+    heights = layer.elevationProperties()
+    if layer.type() == Qgis.LayerType.Raster:
+        heights.setEnabled(True)
+        heights.setProfileSymbology(Qgis.ProfileSurfaceSymbology.Line)
+        heights.setProfileLineSymbol(QgsLineSymbol.createSimple({"color": colour, "width": "0.5"}))
+    elif layer.type() == Qgis.LayerType.Vector:
+        heights.setClamping(Qgis.AltitudeClamping.Absolute)
+    layer.setCustomProperty("_include_in_elevation_profiles", True)

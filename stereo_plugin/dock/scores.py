@@ -1,0 +1,81 @@
+"""An evaluation's table and its curve of accuracy over distance."""
+
+from itertools import cycle
+from typing import Any
+
+from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtGui import QColor
+from qgis.PyQt.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem, QVBoxLayout, QWidget
+
+from ..translation import tr
+from .plot import COLOURS, Plot
+from .widgets import as_tooltip, shrinkable
+
+
+class Scores(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.table = shrinkable(QTableWidget(accessibleName=tr("Scores")))
+        self.table.verticalHeader().hide()
+        self.table.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
+        self.table.setTabKeyNavigation(False)
+        self.table.setWordWrap(False)
+        self.table.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.plot = Plot(tr("Accuracy in % over distance in m"), lines_high=9)
+        column = QVBoxLayout(self)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.addWidget(self.table)
+        column.addWidget(self.plot)
+        self.hide()
+
+    def show_scores(self, scores: list[dict[str, Any]]) -> None:
+        distances = list(scores[0]["accuracy"])
+        titles = [
+            tr("DSM"),
+            tr("Recall") + "\n%",
+            *(f"{distance} m\n%" for distance in distances),
+            tr("Median") + "\nm",
+            "NMAD\nm",
+        ]
+        self.table.clear()
+        self.table.setColumnCount(len(titles))
+        self.table.setRowCount(len(scores))
+        self.table.setHorizontalHeaderLabels(titles)
+        for row, (score, colour) in enumerate(zip(scores, cycle(COLOURS))):
+            name = QTableWidgetItem(_name(score))
+            name.setToolTip(as_tooltip(name.text()))
+            name.setData(Qt.ItemDataRole.DecorationRole, QColor(colour))
+            self.table.setItem(row, 0, name)
+            shares = [score["recall"], *(score["accuracy"][each] for each in distances)]
+            cells = [
+                *(_cell(share, ".1f") for share in shares),
+                _cell(score["median_error"], "+.2f"),
+                _cell(score["nmad"], ".2f"),
+            ]
+            for column, cell in enumerate(cells, start=1):
+                self.table.setItem(row, column, cell)
+        self._fit_table()
+        curves = [score["curve"] for score in scores]
+        self.plot.draw([list(zip(c["distance"], c["accuracy"], strict=True)) for c in curves])
+        self.show()
+
+    def _fit_table(self) -> None:
+        table = self.table
+        table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Interactive)
+        table.resizeColumnsToContents()
+        table.resizeRowsToContents()
+        table.setColumnWidth(0, min(table.columnWidth(0), 8 * self.fontMetrics().height()))
+        header, bar = table.horizontalHeader().sizeHint(), table.horizontalScrollBar().sizeHint()
+        table.setFixedHeight(header.height() + table.verticalHeader().length() + bar.height() + 4)
+
+
+def _name(score: dict[str, Any]) -> str:
+    if score["role"] == "ortho_dem":
+        return tr("DEM alone ({name})", name=score["name"])
+    return tr("{name}, aligned", name=score["name"]) if score["aligned"] else score["name"]
+
+
+def _cell(value: float | None, layout: str) -> QTableWidgetItem:
+    cell = QTableWidgetItem("\N{EN DASH}" if value is None else format(value, layout))
+    cell.setTextAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+    return cell

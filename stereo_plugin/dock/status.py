@@ -1,0 +1,112 @@
+"""Below the panels: the running job's progress, or the offer to resume an interrupted one."""
+
+import time
+from pathlib import Path
+
+from qgis.PyQt.QtWidgets import QProgressBar, QPushButton, QVBoxLayout, QWidget
+
+from ..algorithms.algorithm import device_text
+from ..protocol.events import DeviceUsed, Event, Progress
+from ..translation import spoken, tr, translate
+from . import interrupted
+from .interrupted import Plan
+from .session import Session
+from .widgets import Notice, Paragraph, Tone, as_tooltip, push_button, row_of
+
+_SECONDS_BEFORE_ESTIMATING = 2
+
+
+class ProgressStrip(QWidget):
+    """Stage, share, time left and device."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stage, self.detail, self.bar = Paragraph(), Paragraph(), QProgressBar()
+        self.cancel = QPushButton(tr("Cancel"))
+        self._device = self._stage = self._prefix = ""
+        self._since = 0.0, 0.0  # when the stage was first heard of, and its share then
+        column = QVBoxLayout(self)
+        column.setContentsMargins(6, 0, 6, 4)
+        column.addWidget(self.stage)
+        column.addLayout(row_of(self.bar, self.cancel))
+        column.addWidget(self.detail)
+        self.hide()
+
+    def begin(self, title: str, prefix: str = "") -> None:
+        self._device, self._stage, self._prefix = "", "", prefix
+        self.stage.say(prefix + title)
+        self.detail.say(" ")
+        self.bar.setRange(0, 0)
+        self.show()
+
+    def hear(self, event: Event) -> None:
+        if isinstance(event, DeviceUsed):
+            self._device = device_text(event)
+            self.detail.say(self._device)
+        elif isinstance(event, Progress):
+            share = min(event.done / (event.total or 1), 1)
+            if (stage := spoken(event.stage)) != self._stage:
+                self._stage, self._since = stage, (time.monotonic(), share)
+            self.stage.say(self._prefix + stage)
+            self.bar.setRange(0, 1000)
+            self.bar.setValue(round(1000 * share))
+            self.detail.say(" · ".join(filter(None, [self._time_left(share), self._device])) or " ")
+
+    def _time_left(self, share: float) -> str:
+        # Measured from the stage's first event, as a resumed one starts part-way.
+        elapsed, gained = time.monotonic() - self._since[0], share - self._since[1]
+        if elapsed < _SECONDS_BEFORE_ESTIMATING or gained <= 0:
+            return ""
+        seconds = elapsed * (1 - share) / gained
+        if seconds < 90:
+            return tr("{seconds:.0f} s left", seconds=seconds)
+        if seconds < 2 * 3600:
+            return tr("{minutes:.0f} min left", minutes=seconds / 60)
+        return tr("{hours:.1f} h left", hours=seconds / 3600)
+
+
+class Status(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self._steps = 0
+        self.progress = ProgressStrip()
+        self.progress.cancel.clicked.connect(session.cancel)
+        self.offer, self._offer_text = QWidget(), Notice()
+        self.resume = push_button(tr("Resume"), lambda: session.start(interrupted.unfinished()[-1]))
+        self.dismiss = push_button(tr("Dismiss"), self._dismiss)
+        offer = QVBoxLayout(self.offer)
+        offer.setContentsMargins(6, 0, 6, 4)
+        offer.addWidget(self._offer_text)
+        offer.addLayout(row_of(self.resume, self.dismiss))
+        column = QVBoxLayout(self)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.addWidget(self.progress)
+        column.addWidget(self.offer)
+
+        session.job_started.connect(self._begin)
+        session.heard.connect(self.progress.hear)
+        session.ended.connect(self._rest)
+        self._rest()
+
+    def _begin(self, plan: Plan) -> None:
+        self._steps = self._steps or len(plan.jobs)
+        step = self._steps - len(plan.jobs) + 1
+        prefix = f"{step}/{self._steps}  " if self._steps > 1 else ""
+        self.offer.hide()
+        self.progress.begin(translate(plan.jobs[0].title), prefix)
+
+    def _rest(self) -> None:
+        self._steps = 0
+        self.progress.hide()
+        plans = interrupted.unfinished()
+        self.offer.setVisible(bool(plans))
+        if plans:
+            goal = Path(plans[-1].goal)
+            self._offer_text.say(tr("{file} is unfinished.", file=goal.name), Tone.WARNING)
+            self._offer_text.setToolTip(as_tooltip(str(goal)))
+
+    def _dismiss(self) -> None:
+        for plan in interrupted.unfinished()[-1:]:
+            interrupted.forget(plan)
+        self._rest()

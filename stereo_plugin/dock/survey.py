@@ -1,0 +1,95 @@
+"""The survey that the forms describe, checked in the background whenever they change."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+from qgis.PyQt.QtCore import QObject, QTimer, pyqtSignal
+
+from ..protocol.events import Failure, Result
+from ..protocol.jobs.check import Check
+from ..protocol.messages import UserError
+from ..protocol.options import Job
+from ..translation import tr
+from .form import Form, option_names
+from .run import Run
+from .session import Session
+
+J = TypeVar("J", bound=Job)
+
+_SETTLE_MILLISECONDS = 500
+
+
+class Survey(QObject):
+    checked = pyqtSignal()  # a check has begun or ended
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.result: Result | None = None
+        self.problem: Failure | None = None
+        self._session = session
+        self._forms: list[Form] = []
+        self._run: Run | None = None
+        self._timer = QTimer(self, singleShot=True, interval=_SETTLE_MILLISECONDS)
+        self._timer.timeout.connect(self._start_check)
+
+    def include(self, form: Form) -> Form:
+        self._forms.append(form)
+        for name in form.fields.keys() & option_names(Check):
+            form[name].changed.connect(self.check)
+        return form
+
+    def job(self, kind: type[J], **own: Any) -> J:
+        """A job to run on the survey. What it needs is kept, so that it can be resumed."""
+        return self._job(kind, self._session.folder / "inputs", own)
+
+    def value(self, name: str) -> Any:
+        return next((form[name].value() for form in self._forms if name in form.fields), None)
+
+    def is_checking(self) -> bool:
+        return self._timer.isActive() or self._run is not None
+
+    def lacks(self) -> str:
+        if not self.value("images"):
+            return tr("Tick the overlapping images under Images.")
+        if self.problem and self.problem.code == "no_cameras":
+            return tr("Give the cameras under Images, or calibrate on LiDAR there.")
+        if self.problem:
+            return tr("The check has found a problem; see Images.")
+        return ""
+
+    def check(self) -> None:
+        self.stop()
+        if self.value("images"):
+            self._timer.start()
+        self._conclude(None)
+
+    def stop(self) -> None:
+        self._timer.stop()
+        if self._run is not None:
+            self._run.abandon()
+            self._run = None
+
+    def _job(self, kind: type[J], copies: Path | None, own: dict[str, Any]) -> J:
+        names = option_names(kind)
+        given = [item for form in self._forms for item in form.values(copies).items()]
+        return kind.from_values({name: value for name, value in given if name in names} | own)
+
+    def _start_check(self) -> None:
+        try:
+            self._run = Run(self._job(Check, None, {"keep_going": True}), self)
+        except UserError as error:
+            self._conclude(Failure(error.code, error.message))
+            return
+        self._run.ended.connect(self._conclude)
+        self._run.start(hidden=True)
+
+    def _conclude(self, outcome: Result | Failure | None) -> None:
+        self._run = None
+        self.result = outcome if isinstance(outcome, Result) else None
+        self.problem = outcome if isinstance(outcome, Failure) else None
+        if self.result and self.result.values["problem"]:
+            self.problem = Failure(**self.result.values["problem"])
+        self.checked.emit()
+        self._session.changed.emit()
