@@ -70,7 +70,8 @@ def is_lossy(dataset: gdal.Dataset) -> bool:
 
 
 def _has_colour(pixels: np.ndarray, level: float, tolerance: float) -> np.ndarray:
-    return ((pixels >= float(level - tolerance)) & (pixels <= float(level + tolerance))).all(axis=0)
+    is_near = (pixels >= float(level - tolerance)) & (pixels <= float(level + tolerance))
+    return np.logical_and.reduce(is_near)
 
 
 def _grown(mask: np.ndarray, steps: int) -> np.ndarray:

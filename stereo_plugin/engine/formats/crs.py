@@ -175,7 +175,8 @@ def transform_xy(
     x, y = np.asarray(x, np.float64), np.asarray(y, np.float64)
     if not (source and target) or same_horizontal(source, target):
         return x, y
-    x, y = _transformer(source, target).transform(*np.broadcast_arrays(x, y))
+    x, y = np.broadcast_arrays(x, y)
+    x, y = _transformer(source, target).transform(x, y)
     is_placed = np.isfinite(x) & np.isfinite(y)
     return np.where(is_placed, x, np.nan), np.where(is_placed, y, np.nan)
 

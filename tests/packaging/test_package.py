@@ -1,0 +1,38 @@
+import shutil
+import subprocess
+import sys
+from zipfile import ZipFile
+
+import tomllib
+
+from scripts.package import ROOT, metadata, package
+
+RESOURCES = {
+    f"stereo_plugin/{path.relative_to(ROOT).as_posix()}"
+    for path in (ROOT / "resources").rglob("[!.]*.*")
+}
+MODULES = {path.relative_to(ROOT).as_posix() for path in (ROOT / "stereo_plugin").rglob("*.py")}
+
+
+def test_the_zip_follows_the_plugin_repository(tmp_path):
+    names = set(ZipFile(package(tmp_path)).namelist())
+    required = {f"stereo_plugin/{name}" for name in ("__init__.py", "metadata.txt", "LICENSE")}
+    assert names >= required | RESOURCES | MODULES | {f"stereo_plugin/{metadata()['icon']}"}
+    assert {name.partition("/")[0] for name in names} == {"stereo_plugin"}
+    assert not [name for name in names if name.endswith((".pyc", ".so", ".nbi", ".nbc", ".pt"))]
+
+
+def test_the_wheel_carries_every_module_and_resource(tmp_path):
+    for name in ("stereo_plugin", "resources"):
+        shutil.copytree(ROOT / name, tmp_path / name)
+    for name in ("pyproject.toml", "setup.py", "LICENSE"):
+        shutil.copy(ROOT / name, tmp_path)
+    build = "from setuptools.build_meta import build_wheel; build_wheel('dist')"
+    subprocess.run([sys.executable, "-c", build], cwd=tmp_path, check=True, capture_output=True)
+    (wheel,) = (tmp_path / "dist").glob("*.whl")
+    assert set(ZipFile(wheel).namelist()) >= RESOURCES | MODULES
+
+
+def test_plugin_and_wheel_have_one_version():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    assert metadata()["version"] == project["version"]
