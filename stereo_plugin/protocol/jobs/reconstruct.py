@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ..options import Kind, option
+from .calibration import CalibrationJob
 from .survey import SurfaceJob
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reconstruct(SurfaceJob):
+class Reconstruct(CalibrationJob, SurfaceJob):
     command = "reconstruct"
     title = "Reconstruct a surface model"
     description = (
