@@ -6,7 +6,7 @@ from itertools import cycle
 from pathlib import Path
 from typing import Any
 
-from qgis.core import QgsMapLayer, QgsVectorLayer
+from qgis.core import QgsVectorLayer
 from qgis.PyQt.QtCore import QUrl
 from qgis.PyQt.QtGui import QDesktopServices
 from qgis.PyQt.QtWidgets import QAction, QVBoxLayout, QWidget
@@ -67,14 +67,11 @@ class EvaluatePanel(Panel):
         )
         self.footer.addLayout(row_of(self.button(compare), self.button(changes), score))
         session.surface_made.connect(self.form["dsm"].set_value)
-        session.reference_suggested.connect(self._use_reference)
+        session.references_suggested.connect(self.form["references"].set_value)
 
     def clear_results(self) -> None:
         super().clear_results()
         self.outcome.hide()
-
-    def _use_reference(self, reference: QgsMapLayer | str) -> None:
-        self.form["references"].set_value([reference])
 
     def _lacks(self) -> str:
         if not self.form["dsm"].value():
@@ -129,7 +126,7 @@ class EvaluatePanel(Panel):
         scores = result.values["scores"]
         self.scores.show_scores(scores)
         self.outcome.show()
-        self.show_summary(result.values["notes"], Tone.PLAIN)
+        self.show_summary([*result.values["scope"], *result.values["notes"]], Tone.PLAIN)
         self.reveal(self.outcome)
         if job.difference:
             group = new_group(Path(self._report).stem)

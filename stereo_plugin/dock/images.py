@@ -8,25 +8,27 @@ from typing import Any
 from qgis.PyQt.QtGui import QHideEvent, QShowEvent
 from qgis.PyQt.QtWidgets import QGroupBox, QTreeWidgetItem, QVBoxLayout
 
+from ..algorithms.styles import style_ramp
 from ..protocol.events import Result
+from ..protocol.jobs.calibration import CalibrationJob
 from ..protocol.jobs.cameras import ListCameras
-from ..protocol.jobs.evaluate import ReferenceJob
 from ..protocol.jobs.match import MatcherJob
-from ..protocol.jobs.reconstruct import Reconstruct
+from ..protocol.jobs.parallax import Parallax
 from ..protocol.jobs.sample import MakeSample
 from ..protocol.jobs.survey import SurveyJob
 from ..protocol.options import Job
-from ..translation import spoken, tr
+from ..translation import spoken, tr, translate
 from .cameras import ColumnsDialog, PositionsDialog
 from .footprints import Footprints
 from .form import Form, option_names
 from .panel import Panel
+from .results import Role, add_layer, new_group, raster
 from .sample import add_sample
 from .session import Action, Session
 from .survey import Survey
 from .widgets import Notice, Paragraph, Tone, push_button, row_of
 
-_CALIBRATION = {"calibrate_on"} | option_names(ReferenceJob)
+_CALIBRATION = option_names(CalibrationJob)
 _PER_RUN = {"area", "exclude", "extent", "downscale", "max_pairs"} | option_names(MatcherJob)
 _GEOMETRY = option_names(SurveyJob) - _PER_RUN - _CALIBRATION
 OPTIONS = _GEOMETRY | _CALIBRATION
@@ -38,7 +40,7 @@ class ImagesPanel(Panel):
         self._survey = survey
         self.form = self.keep("images", survey.include(Form(session, SurveyJob, _GEOMETRY)))
         self.calibration = self.keep(
-            "calibration", survey.include(Form(session, Reconstruct, _CALIBRATION))
+            "calibration", survey.include(Form(session, CalibrationJob, _CALIBRATION))
         )
         self.footprints = Footprints(session.iface.mapCanvas())
         self.verdict = Notice()
@@ -72,9 +74,17 @@ class ImagesPanel(Panel):
     def _other_ways(self) -> QGroupBox:
         box = QGroupBox(tr("Without a camera file"))
         self.type_positions = push_button(tr("Type positions…"), self._ask_positions)
+        parallax = Action(
+            "parallax",
+            tr("Parallax map"),
+            self._parallax_jobs,
+            self._show_parallax,
+            self._survey.lacks_images,
+            help=translate(Parallax.description),
+        )
         column = QVBoxLayout(box)
         column.addWidget(self.calibration)
-        column.addLayout(row_of(self.type_positions))
+        column.addLayout(row_of(self.type_positions, self.button(parallax)))
         return box
 
     def _show_check(self) -> None:
@@ -148,6 +158,17 @@ class ImagesPanel(Panel):
         dialog.accepted.connect(lambda: self.attempt(adopt))
         dialog.open()
 
+    def _parallax_jobs(self) -> list[Job]:
+        return [self._survey.job(Parallax, output=str(self.session.new_path("parallax", ".tif")))]
+
+    def _show_parallax(self, job: Parallax, result: Result) -> None:
+        layer = raster(job.output)
+        style_ramp(layer, "viridis", result.values["range"])
+        layer.elevationProperties().setEnabled(False)
+        add_layer(layer, new_group(layer.name()), Role.PICTURE)
+        self.show_summary(result.summary)
+        self.reveal(self.summary)
+
     def _sample_jobs(self) -> list[Job]:
         return [MakeSample(output=str(self.session.new_path("sample")))]
 
@@ -161,4 +182,4 @@ class ImagesPanel(Panel):
         self.form["images"].set_value(images)
         self.form["cameras"].set_value(files["cameras"])
         self.form["ortho_dem"].set_value(dem)
-        self.session.reference_suggested.emit(lidar)
+        self.session.references_suggested.emit([lidar])

@@ -56,7 +56,7 @@ def _restored(state: dict[str, str]) -> Pick | None:
 class LayerField(Field):
     def __init__(self, kind: Kind) -> None:
         box = QgsMapLayerComboBox()
-        box.setFilters(_FILTERS[kind])
+        box.setFilters(Qgis.LayerFilters(_FILTERS[kind]))
         box.setAllowEmptyLayer(True, tr("Not set"))
         box.setCurrentIndex(0)
         super().__init__(box, box.currentIndexChanged)

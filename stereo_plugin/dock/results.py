@@ -87,7 +87,7 @@ def add_surface(
     add_layer(surface, group, Role.SURFACE)
     if quality:
         confidence = raster(quality, tr("{name} confidence", name=name))
-        style_ramp(confidence, "confidence", [0, 1])
+        style_ramp(confidence, "viridis", [0, 1])
         add_layer(confidence, group, Role.PICTURE, shown=False)
     return surface
 

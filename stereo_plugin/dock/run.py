@@ -18,6 +18,13 @@ from ..protocol.options import Job
 from ..runner.child import CANCELLED
 
 
+def start_task(task: QgsTask) -> None:
+    # The manager keeps only a task's C++ half. This connection keeps the rest for just as long,
+    # even past the unloading of the plugin.
+    task.destroyed.connect(lambda: task)
+    QgsApplication.taskManager().addTask(task)
+
+
 class Run(QObject):
     """Emits `heard` for each event on the way, and then `ended` once, with the outcome."""
 
@@ -41,7 +48,7 @@ class Run(QObject):
             return
         task.taskCompleted.connect(self._end)
         task.taskTerminated.connect(self._end)
-        QgsApplication.taskManager().addTask(task)
+        start_task(task)
 
     def cancel(self) -> None:
         self._feedback.cancel()

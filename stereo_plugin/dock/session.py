@@ -50,7 +50,7 @@ class Session(QObject):
     surface_made = pyqtSignal(object)  # a layer, for the next steps to take
     model_suggested = pyqtSignal(str)
     shift_found = pyqtSignal(str, object)  # a DSM's source, and what aligns it
-    reference_suggested = pyqtSignal(object)  # a layer or a path
+    references_suggested = pyqtSignal(object)  # layers or paths
 
     def __init__(self, iface: Any, parent: QObject) -> None:
         super().__init__(parent)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from qgis.core import QgsApplication, QgsTask
+from qgis.core import QgsTask
 from qgis.gui import QgsCollapsibleGroupBoxBasic, QgsFileWidget
 from qgis.PyQt.QtCore import pyqtSignal
 from qgis.PyQt.QtGui import QShowEvent
@@ -20,6 +20,7 @@ from ..runner.child import CANCELLED, run_job
 from ..runner.interpreter import Interpreter, find_engine, interpreter_at, use_python
 from ..translation import spoken, tr
 from .fields import PathField
+from .run import start_task
 from .status import ProgressStrip
 from .widgets import Notice, Paragraph, Tone, push_button
 
@@ -104,7 +105,7 @@ class SetupPage(QWidget):
         self.notice.say("")
         self.progress.begin(title)
         self._refresh()
-        QgsApplication.taskManager().addTask(self._task)
+        start_task(self._task)
 
     def _end(self, outcome: Result | Failure) -> None:
         if isinstance(outcome, Result):

@@ -50,14 +50,15 @@ class Survey(QObject):
     def is_checking(self) -> bool:
         return self._timer.isActive() or self._run is not None
 
+    def lacks_images(self) -> str:
+        return "" if self.value("images") else tr("Tick the overlapping images under Images.")
+
     def lacks(self) -> str:
-        if not self.value("images"):
-            return tr("Tick the overlapping images under Images.")
         if self.problem and self.problem.code == "no_cameras":
             return tr("Give the cameras under Images, or calibrate on LiDAR there.")
         if self.problem:
             return tr("The check has found a problem; see Images.")
-        return ""
+        return self.lacks_images()
 
     def check(self) -> None:
         self.stop()

@@ -1,5 +1,5 @@
 <!DOCTYPE qgis PUBLIC 'http://mrcc.com/qgis.dtd' 'SYSTEM'>
-<!-- From no confidence (0) to full confidence (1). -->
+<!-- From low (0) to high (1), for what is not height: confidence and parallax. -->
 <qgis version="3.40.0" styleCategories="Symbology">
   <pipe>
     <rasterrenderer type="singlebandpseudocolor" band="1" opacity="1" classificationMin="0" classificationMax="1">
