@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-_CELLS = 1024  # per side of the index
+_CELLS = 400  # per side of the index
 _PAIRS_AT_ONCE = 2_000_000
 
 

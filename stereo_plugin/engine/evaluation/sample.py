@@ -8,7 +8,7 @@ from .surface import Surface
 from .tiles import TILE, PointTiles
 
 _TILES = 12
-_POINTS = 120_000
+_POINTS = 80_000
 
 
 @dataclass(frozen=True)
@@ -42,28 +42,39 @@ class Sample:
         return cls(heights.reshape(-1, side), *points[:, np.lexsort(points)])
 
     def thinned(self, count: int) -> "Sample":
-        kept = _lot(self.row, self.col) < count / max(len(self.z), 1)
+        return self.where(_lot(self.row, self.col) < count / max(len(self.z), 1))
+
+    def where(self, kept: np.ndarray) -> "Sample":
         return replace(self, col=self.col[kept], row=self.row[kept], z=self.z[kept])
 
-    def errors(self, shift_col: float = 0, shift_row: float = 0) -> np.ndarray:
-        """The shifted DSM minus each point; bilinear among measured cells, NaN if too few are."""
+    def blocks(self, side: int) -> np.ndarray:
+        """For each point, a number for the square of `side` cells that it is in."""
+        return (self.row // side * self.heights.shape[1] + self.col // side).astype(np.int64)
+
+    def neighbours(self, shift_col: float, shift_row: float) -> tuple[np.ndarray, np.ndarray]:
+        """Error and bilinear weight of the shifted DSM's four cells around each point.
+
+        Both are (4, points). The weights are NaN where too little around a point is measured.
+        """
         col, row = self.col - shift_col, self.row - shift_row
         left, top = col.astype(np.intp), row.astype(np.intp)
-        across, down = col - left, row - top
+        across, down = (col - left).astype(np.float32), (row - top).astype(np.float32)
         width = self.heights.shape[1]
-        corner = top * width + left
-        total, weight = np.zeros((2, len(col)))
-        for step, share in (
-            (0, (1 - across) * (1 - down)),
-            (1, across * (1 - down)),
-            (width, (1 - across) * down),
-            (width + 1, across * down),
-        ):
-            height = self.heights.take(corner + step)
-            measured = ~np.isnan(height)
-            total += np.where(measured, height, 0) * share
-            weight += measured * share
-        return total / np.where(weight > 0.5, weight, np.nan) - self.z
+        corners = top * width + left + np.array([[0], [1], [width], [width + 1]])
+        errors = self.heights.take(corners) - self.z.astype(np.float32)
+        weights = (np.stack([1 - down, down])[:, None] * np.stack([1 - across, across])).reshape(
+            4, -1
+        )
+        holes = np.isnan(errors)
+        errors[holes] = weights[holes] = 0
+        total = weights.sum(axis=0)
+        total[total <= 0.5] = np.nan
+        return errors, weights / total
+
+    def errors(self, shift_col: float = 0, shift_row: float = 0) -> np.ndarray:
+        """The interpolated DSM minus each point."""
+        errors, weights = self.neighbours(shift_col, shift_row)
+        return (errors * weights).sum(axis=0)
 
 
 def _lot(col: np.ndarray, row: np.ndarray) -> np.ndarray:

@@ -65,7 +65,7 @@ def summary(values: Values) -> list[Message]:
                 recall=row["recall"],
                 shares=" / ".join(f"{share:.1f}" for share in row["accuracy"].values()),
                 distances=" / ".join(f"{float(distance):g}" for distance in row["accuracy"]),
-                median=row["median_error"],
+                median=round(row["median_error"], 3) + 0.0,
                 nmad=row["nmad"],
             )
         )

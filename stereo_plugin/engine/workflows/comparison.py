@@ -88,6 +88,14 @@ class Comparison:
                 self.note(message, warning=True)
             yield tiles
 
+    def nothing_measured(self) -> UserError:
+        return UserError(
+            "reference_misses",
+            "{file} has no measured height at any point of {reference}. Check the DSM and area.",
+            file=self.dsm.source,
+            reference=self.reference.name,
+        )
+
     def aligned(self, tiles: PointTiles, surface: Surface) -> Surface | None:
         alignment = align(tiles, surface)
         if alignment is None:

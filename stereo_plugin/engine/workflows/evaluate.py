@@ -153,12 +153,7 @@ def _values(
     own = [tally for surface, tally in zip(surfaces, tallies, strict=True) if surface.role == "dsm"]
     figures = own[-1].figures()
     if not (own[0].figures()["measured_points"] and figures["measured_points"]):
-        raise UserError(
-            "reference_misses",
-            "{file} has no measured height at any point of {reference}. Check the DSM and area.",
-            file=job.dsm,
-            reference=comparison.reference.name,
-        )
+        raise comparison.nothing_measured()
     limit = round_up(max(abs(figures["median_error"]) + 3 * figures["nmad"], 1))
     reach = max(limit, round_up(2 * max(job.distance)))
     rows = [

@@ -84,7 +84,7 @@ def _header(values: Values) -> list[Text]:
 
 def _cells(figures: Values) -> list[str]:
     def shown(value: float | None, layout: str) -> str:
-        return "\N{EN DASH}" if value is None else format(value, layout)
+        return "\N{EN DASH}" if value is None else format(round(value, 3) + 0.0, layout)
 
     return [
         f"{figures['points']:,}".replace(",", "\N{NARROW NO-BREAK SPACE}"),
