@@ -1,4 +1,4 @@
-"""Trains the shipped models: `python -m scripts.train [fast] [accurate]`. Resumes if interrupted."""
+"""Trains the shipped models: `python -m scripts.train [fast] [accurate]`. It can be resumed."""
 
 import argparse
 import dataclasses
@@ -18,10 +18,10 @@ from stereo_plugin.engine.matching.model import Model
 from stereo_plugin.engine.matching.model_file import model_path, write_model
 
 RECIPES = {
-    "fast": (FAST, Schedule(steps=1500, rate=3e-3)),
-    "accurate": (ACCURATE, Schedule(steps=9000, rate=2e-3)),
+    "fast": (FAST, Schedule(steps=8000, rate=5e-3)),
+    "accurate": (ACCURATE, Schedule(steps=8000, rate=4e-3)),
 }
-_CHECKPOINT_EVERY = 500
+_CHECKPOINT_EVERY, _VALIDATE_EVERY = 250, 1000
 
 
 def validate(matcher: Matcher, pairs: list[Pair]) -> Score:
@@ -47,6 +47,7 @@ def train_model(name: str, device: str) -> None:
             draft = checkpoint.with_suffix(".draft")
             torch.save((step, matcher.model.state_dict(), optimiser.state_dict()), draft)
             draft.replace(checkpoint)
+        if step % _VALIDATE_EVERY == 0 or step == _CHECKPOINT_EVERY:
             scores = [f"{kind} {validate(matcher, each)}" for kind, each in validation.items()]
             print(time.strftime("%X"), name, step, f"{np.mean(losses):.3f}", *scores, flush=True)
             losses.clear()

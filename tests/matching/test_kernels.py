@@ -60,14 +60,15 @@ def test_correlation_looks_left_from_the_left_view_and_right_from_the_right(kern
     scores = kernels.correlate(features, torch.full((2, 1, 12), -2, dtype=torch.int32), 8)
     for view, x, label in itertools.product(range(2), range(12), range(8)):
         partner = x + (label - 2) * (1 if view else -1)
-        truth = features[view, 0, x] @ features[1 - view, 0, partner] if 0 <= partner < 12 else 0
+        other = features[1 - view, 0, partner] if 0 <= partner < 12 else torch.zeros(8)
+        truth = torch.cosine_similarity(features[view, 0, x], other, 0)
         assert scores[view, 0, x, label] == pytest.approx(float(truth), abs=1e-5)
 
 
 @cases
 def test_numba_correlation_and_its_gradient_agree_with_torch(seed, shape, count, spread):
     _, first, _ = random_crf(seed, shape, count, spread)
-    features = torch.randn(*shape, 6)
+    features = torch.randn(*shape, 16)
     results = [
         value_and_gradients(lambda f, form=form: form.correlate(f, first, count), features)
         for form in (NumbaKernels(), Kernels())
@@ -88,5 +89,14 @@ def test_numba_sweep_and_its_gradient_agree_with_torch(vertical, seed, shape, co
 
 @cases
 def test_numba_peaks_agree_with_torch_also_on_ties(seed, shape, count, spread):
-    beliefs = random_crf(seed, shape, count, spread)[0].mul(3).round()
-    assert torch.equal(NumbaKernels().peaks(beliefs), Kernels().peaks(beliefs))
+    scores, first, _ = random_crf(seed, shape, count, spread)
+    inputs = scores.mul(3).round(), scores, first
+    torch.testing.assert_close(NumbaKernels().peaks(*inputs), Kernels().peaks(*inputs))
+
+
+@cases
+def test_numba_costs_agree_with_torch(seed, shape, count, spread):
+    scores, _, weights = random_crf(seed, shape, count, spread)
+    inputs = scores, *(4 * weights).unbind(1)
+    with torch.no_grad():
+        torch.testing.assert_close(NumbaKernels().costs(*inputs), Kernels().costs(*inputs))

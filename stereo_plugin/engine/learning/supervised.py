@@ -18,7 +18,7 @@ _WARM_UP_STEPS = 60
 class Schedule:
     steps: int
     rate: float
-    crop: tuple[int, int] = (96, 256)
+    crop: tuple[int, int] = (112, 224)
     crops_per_step: int = 2
     seed: int = 0
 

@@ -54,11 +54,11 @@ SGM = Architecture((), (), (Level(1, 24, solver="sgm"),), local_contrast=False)
 MC_CNN_FAST = Architecture((64,), (3,), (Level(1, 64),), head_size=3, local_contrast=False)
 
 FAST = Architecture(
-    widths=(0, 16, 24, 32, 48),
-    depths=(0, 1, 1, 2, 2),
+    widths=(0, 16, 32, 32, 48),
+    depths=(0, 2, 1, 2, 2),
     levels=(
         Level(4, 24, 0, "sweep", 16, 24, (1, 3), (6, 2)),
-        Level(2, 16, 16, "sweep", 8, 16, (2,), (2,)),
+        Level(2, 16, 32, "sweep", 8, 16, (2,), (2,)),
     ),
 )
 
@@ -67,7 +67,7 @@ ACCURATE = Architecture(
     depths=(1, 2, 2, 2, 2),
     levels=(
         Level(4, 32, 0, "sweep", 24, 32, (1, 2, 4), (8, 3, 1)),
-        Level(2, 16, 24, "sweep", 16, 24, (1, 3), (4, 1)),
-        Level(1, 16, 8, "sweep", 8, 16, (2,), (2,)),
+        Level(2, 16, 48, "sweep", 16, 24, (1, 3), (4, 1)),
+        Level(1, 16, 16, "sweep", 8, 16, (2,), (2,)),
     ),
 )

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .architecture import Architecture
-from .layers import as_channels, convolution, neighbours
+from .layers import as_channels, convolution, neighbours, slopes, squash
 
 _NOISE_VARIANCE = 0.03**2  # of a standardised image: fainter texture is not amplified further
 
@@ -34,12 +34,6 @@ def local_contrast(grey: Tensor, valid: Tensor) -> Tensor:
     return (grey - smooth[:, 0]).div_(smooth[:, 1]).mul_(valid)
 
 
-def unit_length(features: Tensor) -> Tensor:
-    """Channels-last [N,C,H,W] as float32 [N,H,W,C] of length 1."""
-    vectors = features.permute(0, 2, 3, 1).float()
-    return vectors * (torch.linalg.vector_norm(vectors, dim=-1, keepdim=True) + 1e-6).reciprocal()
-
-
 class FeatureNetwork(nn.Module):
     """A U-Net without normalisation layers, so that a tile gives what the whole image gives."""
 
@@ -49,7 +43,7 @@ class FeatureNetwork(nn.Module):
         self.down, self.lift, self.merge = nn.ModuleDict(), nn.ModuleDict(), nn.ModuleDict()
         self.heads = nn.ModuleDict()
         inputs, sizes = (
-            1 + self.local_contrast,
+            4 if self.local_contrast else 1,
             zip(architecture.widths, architecture.depths, strict=True),
         )
         for octave, (width, depth) in enumerate(sizes):
@@ -76,6 +70,8 @@ class FeatureNetwork(nn.Module):
         inputs = [grey]
         if self.local_contrast:
             inputs.append(local_contrast(grey, (images == images).float()))
+            # Like census bits, these let faint texture count beside a strong edge.
+            inputs += [squash(12 * slope) for slope in slopes(grey)]
         hidden, maps = as_channels(inputs), {}
         for stride, layers in self.down.items():
             hidden = maps[int(stride)] = layers(hidden)
@@ -85,12 +81,12 @@ class FeatureNetwork(nn.Module):
         return maps
 
     def describe(self, hidden: Tensor, stride: int) -> Tensor:
-        """The features [N,H,W,C] of one hidden map; their dot product is a cosine."""
-        return unit_length(self.heads[str(stride)](hidden))
+        """The features [N,H,W,C] of one hidden map."""
+        return self.heads[str(stride)](hidden).permute(0, 2, 3, 1)
 
 
 class Census(nn.Module):
-    """The signs of a 5x5 neighbourhood; their dot product falls with the Hamming distance."""
+    """The signs of a 5x5 neighbourhood; their cosine falls with the Hamming distance."""
 
     def forward(self, images: Tensor) -> dict[int, Tensor]:
         offsets = [(dy, dx) for dy in range(-2, 3) for dx in range(-2, 3) if dy or dx]
@@ -98,4 +94,4 @@ class Census(nn.Module):
         return {1: torch.where(differences > 0, 1.0, -1.0)}
 
     def describe(self, hidden: Tensor, stride: int) -> Tensor:
-        return unit_length(hidden)
+        return hidden.permute(0, 2, 3, 1)

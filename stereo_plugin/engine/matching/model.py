@@ -1,6 +1,7 @@
 """The CNN-CRF: one CRF per level, each searching a window round the coarser one's estimate."""
 
 from collections.abc import Iterator
+from functools import reduce
 from typing import NamedTuple
 
 import torch
@@ -13,10 +14,9 @@ from .features import Census, FeatureNetwork
 from .kernels.torch_form import LABEL_BLOCK, Kernels
 from .layers import doubled
 from .pairwise import ContrastWeights, Estimate, PairwiseNetwork
-from .refinement import Parabola, Peak, Refiner
+from .refinement import Parabola, Refiner
 
 ALIGNMENT = 16  # image sizes, and tile origins, are multiples of the U-Net's coarsest stride
-_PULL_REACH = 3.0  # labels; further from the coarser estimate costs no more, so it can be overruled
 
 
 class Solution(NamedTuple):
@@ -92,22 +92,14 @@ class Model(nn.Module):
             if coarser is None:
                 costs = scores * -gain[..., None]
             else:
-                labels = torch.arange(count, device=first.device, dtype=torch.float32)
-                distance = (labels - (coarser.disparity - first)[..., None]).abs_()
-                costs = distance.clamp_(max=_PULL_REACH) * pull[..., None]
-                costs.addcmul_(scores, gain[..., None], value=-1)
-                del distance
+                costs = kernels.costs(scores, gain, coarser.disparity - first, pull)
             beliefs = SOLVERS[level.solver](kernels, costs, first, jumps)  # type: ignore[operator]
-            peaks = kernels.peaks(beliefs.detach())
-            peak = Peak(
-                (peaks + first[:, None]).float(),
-                *(volume.permute(0, 3, 1, 2).gather(1, peaks) for volume in (beliefs, scores)),
-            )
+            peak = kernels.peaks(beliefs, scores, first)
             views = len(images) // 2 if stage is self.stages[-1] else len(images)
             estimate = stage.refiner(hidden, peak, coarser, views)  # type: ignore[operator]
             yield Solution(level.stride, first, costs, beliefs, estimate)
             coarser = Estimate(*(part.detach() for part in estimate))
-            del scores, costs, beliefs, peaks, peak
+            del scores, costs, beliefs, peak
 
 
 def whole_range(search: tuple[int, int], stride: int) -> tuple[int, int]:
@@ -119,11 +111,16 @@ def whole_range(search: tuple[int, int], stride: int) -> tuple[int, int]:
 
 def window_starts(disparity: Tensor, count: int) -> Tensor:
     """Windows that hold each pixel's estimate and, if they can, both sides of an edge nearby."""
-    extremes = functional.max_pool2d(
-        torch.stack([disparity, -disparity], -1).permute(0, 3, 1, 2), 2
-    )
-    extremes = functional.max_pool2d(extremes, 5, 1, 2)
-    middle = doubled((extremes[:, 0] - extremes[:, 1]) / 2)
+    sparse = disparity[:, ::2, ::2]
+    extremes = torch.cat([sparse, -sparse])
+    for step in (1, 3, 9)[: 1 + count // 16]:
+        extremes = functional.pad(extremes, (step,) * 4, mode="replicate")
+        for axis in (1, 2):
+            extremes = reduce(
+                torch.maximum, extremes.unfold(axis, 2 * step + 1, 1).unbind(-1)[::step]
+            )
+    highest, negated_lowest = extremes.chunk(2)
+    middle = doubled((highest - negated_lowest) / 2)
     slack = count / 2 - 2
     centre = disparity + (middle - disparity).clamp(-slack, slack)
     return (centre - (count - 1) / 2).round().int()

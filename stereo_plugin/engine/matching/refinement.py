@@ -1,13 +1,11 @@
 """From a CRF's beliefs to sub-pixel disparities and confidence, on the next finer grid."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from .architecture import Level
-from .kernels.torch_form import other_view, partner_columns
+from .kernels.torch_form import Peak, other_view, partner_columns
 from .layers import Planes, as_channels, convolution, doubled, neighbours, slopes, squash
 from .pairwise import Estimate
 
@@ -18,14 +16,6 @@ _SURROUNDING = [
     (y * dy, x * dx) for y in (-1, 1) for x in (-1, 1) for dy in (0, 1) for dx in (0, 1)
 ]
 _BILINEAR_LOGITS = [2.2, 1.1, 1.1, 0.0]
-
-
-class Peak(NamedTuple):
-    """Planes [N,4,H,W] for the labels below, at and above the winner, and for its rival."""
-
-    labels: Tensor
-    beliefs: Tensor
-    scores: Tensor
 
 
 def left_right_mismatch(disparity: Tensor) -> Tensor:

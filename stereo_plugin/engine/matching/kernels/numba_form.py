@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from . import numba_sweeps, numba_volumes
-from .torch_form import Kernels
+from .torch_form import Kernels, Peak, picked, unit_length
 
 # Sharing torch's OpenMP threads keeps two pools from spinning against each other.
 numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]  # type: ignore[attr-defined]
@@ -62,13 +62,24 @@ class NumbaKernels(Kernels):
     name = "numba"
 
     def correlate(self, features: Tensor, first: Tensor, count: int) -> Tensor:
-        return _Correlate.apply(features, first, count)
+        return _Correlate.apply(
+            unit_length(features) if features.requires_grad else features, first, count
+        )
+
+    def costs(self, scores: Tensor, gain: Tensor, centre: Tensor, pull: Tensor) -> Tensor:
+        if torch.is_grad_enabled():
+            return super().costs(scores, gain, centre, pull)
+        costs = torch.empty_like(scores)
+        numba_volumes.costs(*(_array(part).ravel() for part in (scores, gain, centre, pull, costs)))
+        return costs
 
     def sweep(self, costs: Tensor, first: Tensor, jumps: Tensor, vertical: bool) -> Tensor:
         return _Sweep.apply(costs, first, jumps, vertical)
 
-    def peaks(self, beliefs: Tensor) -> Tensor:
-        views, height, width, _ = beliefs.shape
-        indices = torch.empty((views, 4, height, width), dtype=torch.int64)
-        numba_volumes.peaks(_array(beliefs), indices.numpy())
-        return indices
+    def peaks(self, beliefs: Tensor, scores: Tensor, first: Tensor) -> Peak:
+        planes = beliefs.new_empty((3, len(first), 4, *first.shape[1:]))
+        numba_volumes.peaks(*map(_array, (beliefs, scores, first, planes)))
+        if not beliefs.requires_grad:
+            return Peak(*planes)
+        indices = (planes[0] - first[:, None]).long()
+        return Peak(planes[0], picked(beliefs, indices), picked(scores, indices))

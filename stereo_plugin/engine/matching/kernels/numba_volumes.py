@@ -1,21 +1,30 @@
-"""Correlation and peak search on the CPU, eight labels at a time. See `torch_form`."""
+"""Correlation, costs and peak search on the CPU, eight labels at a time. See `torch_form`."""
 
 import numpy as np
 from numba import njit, prange
 
 from .lanes import WIDTH, first_equal, least, lesser, load, reverse, splat, store, total
+from .torch_form import PULL_REACH, SHORTEST
 
 _ROWS_PER_TASK = 8
+
+
+@njit(inline="always")
+def _inverse_length(features: np.ndarray, start: int, channels: int) -> np.float32:
+    squares = splat(0)
+    for c in range(start, start + channels, WIDTH):
+        squares = squares + load(features, c) * load(features, c)
+    return np.float32(1) / (np.sqrt(total(squares)) + np.float32(SHORTEST))
 
 
 @njit(inline="always")
 def _spread(features: np.ndarray, start: int, width: int, channels: int, to: np.ndarray) -> None:
     """Copies one row channel by channel, so that a window's partners lie side by side."""
     for x in range(width):
+        scale = _inverse_length(features, start + x * channels, channels)
         for c in range(channels):
-            to[np.uintp(c * (width + 2 * WIDTH) + WIDTH + x)] = features[
-                np.uintp(start + x * channels + c)
-            ]
+            value = features[np.uintp(start + x * channels + c)]
+            to[np.uintp(c * (width + 2 * WIDTH) + WIDTH + x)] = scale * value
 
 
 @njit(inline="always")
@@ -25,7 +34,7 @@ def _leftmost_partner(x: int, disparity: int, from_left: bool, width: int) -> in
     return min(max(column, -WIDTH), width) + WIDTH
 
 
-@njit(parallel=True, cache=True, nogil=True)
+@njit(parallel=True, cache=True, nogil=True, error_model="numpy")
 def correlate(features: np.ndarray, first: np.ndarray, scores: np.ndarray) -> None:
     views, height, width, channels = features.shape
     count, rows, pitch = scores.shape[3], views * height, width + 2 * WIDTH
@@ -38,6 +47,7 @@ def correlate(features: np.ndarray, first: np.ndarray, scores: np.ndarray) -> No
             for x in range(width):
                 pixel = row * width + x
                 own = pixel * channels
+                scale = splat(_inverse_length(source, own, channels))
                 for k in range(0, count, WIDTH):
                     at = _leftmost_partner(x, starts[pixel] + k, from_left, width)
                     even, odd = splat(0), splat(0)
@@ -47,13 +57,15 @@ def correlate(features: np.ndarray, first: np.ndarray, scores: np.ndarray) -> No
                         odd = odd + splat(source[np.uintp(own + c + 1)]) * load(
                             partner, here + pitch
                         )
-                    store(out, pixel * count + k, reverse(even + odd) if from_left else even + odd)
+                    cosines = (even + odd) * scale
+                    store(out, pixel * count + k, reverse(cosines) if from_left else cosines)
 
 
-@njit(parallel=True, cache=True, nogil=True)
+@njit(parallel=True, cache=True, nogil=True, error_model="numpy")
 def correlate_gradient(
     features: np.ndarray, first: np.ndarray, by_score: np.ndarray, by_feature: np.ndarray
 ) -> None:
+    """For features of length 1; the gradient of their scaling is left to torch."""
     views, height, width, channels = features.shape
     count, rows, pitch = by_score.shape[3], views * height, width + 2 * WIDTH
     source, starts = features.reshape(-1), first.reshape(-1)
@@ -81,6 +93,20 @@ def correlate_gradient(
                     out[(other * width + x) * channels + c] += by_partner[c * pitch + WIDTH + x]
 
 
+@njit(parallel=True, cache=True, nogil=True, error_model="numpy")
+def costs(
+    scores: np.ndarray, gain: np.ndarray, centre: np.ndarray, pull: np.ndarray, out: np.ndarray
+) -> None:
+    """All arrays are flat."""
+    count = len(scores) // len(gain)
+    labels = np.arange(count).astype(np.float32)
+    for pixel in prange(len(gain)):
+        for k in range(0, count, WIDTH):
+            offset, at = load(labels, k) - splat(centre[pixel]), np.intp(pixel) * count + k
+            distance = lesser(splat(0) - lesser(offset, splat(0) - offset), splat(PULL_REACH))
+            store(out, at, distance * splat(pull[pixel]) - load(scores, at) * splat(gain[pixel]))
+
+
 @njit(inline="always")
 def _lowest(values: np.ndarray, start: int, barred: np.ndarray, skip: int, count: int) -> int:
     """The first index of the least of `values[start:]` + `barred[skip:]`."""
@@ -94,19 +120,25 @@ def _lowest(values: np.ndarray, start: int, barred: np.ndarray, skip: int, count
     return index
 
 
-@njit(parallel=True, cache=True, nogil=True)
-def peaks(beliefs: np.ndarray, indices: np.ndarray) -> None:
+@njit(parallel=True, cache=True, nogil=True, error_model="numpy")
+def peaks(beliefs: np.ndarray, scores: np.ndarray, first: np.ndarray, peak: np.ndarray) -> None:
     views, height, width, count = beliefs.shape
-    values = beliefs.reshape(-1)
+    values, cosines = beliefs.reshape(-1), scores.reshape(-1)
     # Read from `count - best`, this bars the three labels round the best; from its end, none.
     barred = np.zeros(3 * count + 2, np.float32)
     barred[count - 1 : count + 2] = np.inf
     for row in prange(views * height):
-        view, y = row // height, row % height
+        view, y = np.intp(row) // height, np.intp(row) % height
+        found = np.empty((4, width), np.intp)
         for x in range(width):
-            start = (row * width + x) * count
+            start = (np.intp(row) * width + x) * count
             best = _lowest(values, start, barred, count + 2, count)
-            indices[view, 0, y, x] = max(best - 1, 0)
-            indices[view, 1, y, x] = best
-            indices[view, 2, y, x] = min(best + 1, count - 1)
-            indices[view, 3, y, x] = _lowest(values, start, barred, count - best, count)
+            found[0, x], found[1, x], found[2, x] = max(best - 1, 0), best, min(best + 1, count - 1)
+            found[3, x] = _lowest(values, start, barred, count - best, count)
+        # Plane by plane: twelve planes written at once would evict each other from the cache.
+        for plane in range(4):
+            for x in range(width):
+                at = np.uintp((np.intp(row) * width + x) * count + found[plane, x])
+                peak[0, view, plane, y, x] = first[view, y, x] + found[plane, x]
+                peak[1, view, plane, y, x] = values[at]
+                peak[2, view, plane, y, x] = cosines[at]

@@ -2,14 +2,34 @@
 
 A batch of N views holds the left images and then their right images, in the same order. Each
 pixel has a window of K consecutive disparities that starts at `first` (int32, [N,H,W]). Volumes
-are float32 [N,H,W,K], and K is a multiple of 8.
+are float32 [N,H,W,K]. K, and the number of feature channels, are multiples of 8.
 """
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 LABEL_BLOCK = 8
+PULL_REACH = 3.0  # labels; further from a coarser estimate costs no more, so it can be overruled
+SHORTEST = 1e-6  # added to a feature's length, so that one of zeros has a cosine of 0
+
+
+class Peak(NamedTuple):
+    """Planes [N,4,H,W] for the labels below, at and above the winner, and for its rival."""
+
+    labels: Tensor
+    beliefs: Tensor
+    scores: Tensor
+
+
+def unit_length(features: Tensor) -> Tensor:
+    return features / (torch.linalg.vector_norm(features, dim=-1, keepdim=True) + SHORTEST)
+
+
+def picked(volume: Tensor, indices: Tensor) -> Tensor:
+    return volume.permute(0, 3, 1, 2).gather(1, indices)
 
 
 def partner_columns(disparity: Tensor) -> Tensor:
@@ -27,8 +47,8 @@ class Kernels:
     name = "torch"
 
     def correlate(self, features: Tensor, first: Tensor, count: int) -> Tensor:
-        """Dot products of features [N,H,W,C] with their partners'; 0 outside the image."""
-        width = features.shape[2]
+        """Cosines of features [N,H,W,C] with their partners'; 0 outside the image."""
+        width, features = features.shape[2], unit_length(features.float())
         partners = functional.pad(other_view(features), (0, 0, 1, 1))
         scores = []
         for label in range(count):
@@ -36,6 +56,11 @@ class Kernels:
             chosen = partners.gather(2, columns[..., None].expand_as(features))
             scores.append((features * chosen).sum(-1))
         return torch.stack(scores, -1)
+
+    def costs(self, scores: Tensor, gain: Tensor, centre: Tensor, pull: Tensor) -> Tensor:
+        """Unary costs: scores, and a pull towards a fractional index, by weights [N,H,W]."""
+        distance = (torch.arange(scores.shape[-1], device=scores.device) - centre[..., None]).abs()
+        return distance.clamp(max=PULL_REACH) * pull[..., None] - scores * gain[..., None]
 
     def sweep(self, costs: Tensor, first: Tensor, jumps: Tensor, vertical: bool) -> Tensor:
         """Exact min-marginals of every row (or column) as a chain, up to a constant per pixel.
@@ -54,14 +79,16 @@ class Kernels:
             back.append(_message(own[i] + back[-1], starts[i - 1] - starts[i], fall, rise, jump))
         return costs + torch.stack(onward, axis) + torch.stack(back[::-1], axis)
 
-    def peaks(self, beliefs: Tensor) -> Tensor:
-        """Indices [N,4,H,W]: below, at and above the lowest belief, and its best distant rival."""
+    def peaks(self, beliefs: Tensor, scores: Tensor, first: Tensor) -> Peak:
+        """The lowest belief and its neighbours, and the lowest further away. The first of a tie."""
         count = beliefs.shape[-1]
         best = beliefs.argmin(-1)
         near = (torch.arange(count, device=beliefs.device) - best[..., None]).abs() <= 1
         rival = beliefs.masked_fill(near, torch.inf).argmin(-1)
         below, above = (best - 1).clamp(min=0), (best + 1).clamp(max=count - 1)
-        return torch.stack([below, best, above, rival], 1)
+        indices = torch.stack([below, best, above, rival], 1)
+        labels = (indices + first[:, None]).float()
+        return Peak(labels, picked(beliefs, indices), picked(scores, indices))
 
 
 def _message(sender: Tensor, shift: Tensor, rise: Tensor, fall: Tensor, jump: Tensor) -> Tensor:
