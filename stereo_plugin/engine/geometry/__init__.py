@@ -1,0 +1,1 @@
+"""Cameras, rectification and triangulation, in the terms of docs/conventions.md."""

@@ -1,0 +1,59 @@
+"""Orthophotos, which show each point where its ray meets the surface they were projected on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..grid import Grid
+from .frame import slope_towards
+from .rpc import Reprojection
+from .terrain import Terrain, along_ray
+from .views import Sensor, View
+
+
+@dataclass(frozen=True, eq=False)
+class CameraCentre(Sensor):
+    """All that an orthophoto needs of a frame camera."""
+
+    centre: np.ndarray
+
+    def ray_slope(self, points: np.ndarray) -> np.ndarray:
+        return slope_towards(self.centre, points)
+
+
+@dataclass(frozen=True, eq=False)
+class OrthoView(View):
+    grid: Grid
+    sensor: Sensor
+    surface: Terrain
+    map_to_grid: Reprojection  # from the survey's CRS to the image's
+    grid_to_map: Reprojection
+
+    def world_to_pixel(self, points: np.ndarray) -> np.ndarray:
+        shown = self.surface.meet(points, self.ray_slope(points))
+        return np.where(self.surface.covers(shown)[..., None], self.map_to_pixel(shown), np.nan)
+
+    def pixel_to_world(self, pixels: np.ndarray, height: np.ndarray | float) -> np.ndarray:
+        shown = self.pixel_to_ground(pixels, self.surface)
+        return along_ray(shown, self.ray_slope(shown), height - shown[..., 2])
+
+    def ray_slope(self, points: np.ndarray) -> np.ndarray:
+        return self.sensor.ray_slope(points)
+
+    def pixel_to_ground(self, pixels: np.ndarray, ground: Terrain) -> np.ndarray:
+        """An orthophoto lies on its own surface, whatever else is known of the ground."""
+        return self.surface.drape(self.pixel_to_map(pixels))
+
+    def pixel_size_at(self, point: np.ndarray) -> float:
+        first, across, down = self.pixel_to_map(np.array([[0, 0], [1, 0], [0, 1]]))
+        return float(abs(np.linalg.det([across - first, down - first])) ** 0.5)
+
+    def pixel_to_map(self, pixels: np.ndarray) -> np.ndarray:
+        place = self.grid.pixel_to_world(pixels[..., 0], pixels[..., 1])
+        return np.stack(self.grid_to_map(*place), axis=-1)
+
+    def map_to_pixel(self, xy: np.ndarray) -> np.ndarray:
+        place = self.map_to_grid(xy[..., 0], xy[..., 1])
+        return np.stack(self.grid.world_to_pixel(*place), axis=-1)

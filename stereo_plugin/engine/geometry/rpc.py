@@ -1,0 +1,79 @@
+"""Satellite cameras, given as rational polynomial coefficients (RPC00B)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from .views import View, at_height, invert, slope_of
+
+Reprojection = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+_POLYNOMIALS = ("SAMP_NUM", "LINE_NUM", "SAMP_DEN", "LINE_DEN")
+
+
+@dataclass(frozen=True, eq=False)
+class Rpc:
+    ground_offset: np.ndarray  # longitude, latitude, metres
+    ground_scale: np.ndarray
+    pixel_offset: np.ndarray  # col, row
+    pixel_scale: np.ndarray
+    coefficients: np.ndarray  # (4, 20), in the order of _POLYNOMIALS
+
+    @classmethod
+    def from_metadata(cls, items: Mapping[str, str]) -> Rpc:
+        """From GDAL's RPC domain. Raises KeyError or ValueError if that is incomplete."""
+
+        def values(suffix: str, *axes: str) -> np.ndarray:
+            # Some sidecars follow a number with its unit.
+            return np.array([float(items[f"{axis}_{suffix}"].split()[0]) for axis in axes])
+
+        ground, pixel = ("LONG", "LAT", "HEIGHT"), ("SAMP", "LINE")
+        rows = [items[f"{name}_COEFF"].split() for name in _POLYNOMIALS]
+        coefficients = np.array(rows, np.float64).reshape(4, 20)
+        scales = values("SCALE", *ground), values("SCALE", *pixel)
+        if not (np.concatenate(scales).all() and coefficients.any(axis=1).all()):
+            raise ValueError("a scale or a whole polynomial is zero")
+        return cls(
+            values("OFF", *ground), scales[0], values("OFF", *pixel), scales[1], coefficients
+        )
+
+    def geographic_to_pixel(self, points: np.ndarray) -> np.ndarray:
+        offsets = points - self.ground_offset
+        offsets[..., 0] -= 360 * np.round(offsets[..., 0] / 360)
+        x, y, z = np.moveaxis(offsets / self.ground_scale, -1, 0)
+        xx, yy, zz = x * x, y * y, z * z
+        quadratic = [np.ones_like(x), x, y, z, x * y, x * z, y * z, xx, yy, zz]
+        cubic = [x * y * z, xx * x, x * yy, x * zz, xx * y, yy * y, y * zz, xx * z, yy * z, zz * z]
+        sums = np.moveaxis(np.tensordot(self.coefficients, quadratic + cubic, 1), 0, -1)
+        return sums[..., :2] / sums[..., 2:] * self.pixel_scale + self.pixel_offset
+
+    def pixel_to_geographic(self, pixels: np.ndarray, metres: np.ndarray | float) -> np.ndarray:
+        start = at_height(np.broadcast_to(self.ground_offset[:2], pixels.shape), metres)
+        return invert(self.geographic_to_pixel, pixels, start, 1e-9)
+
+
+@dataclass(frozen=True, eq=False)
+class RpcView(View):
+    rpc: Rpc
+    map_to_geographic: Reprojection
+    geographic_to_map: Reprojection
+    metres_per_unit: float = 1.0
+
+    @property
+    def middle_height(self) -> float:
+        return float(self.rpc.ground_offset[2] / self.metres_per_unit)
+
+    def world_to_pixel(self, points: np.ndarray) -> np.ndarray:
+        place = self.map_to_geographic(points[..., 0], points[..., 1])
+        metres = points[..., 2] * self.metres_per_unit
+        return self.rpc.geographic_to_pixel(np.stack([*place, metres], axis=-1))
+
+    def pixel_to_world(self, pixels: np.ndarray, height: np.ndarray | float) -> np.ndarray:
+        place = self.rpc.pixel_to_geographic(pixels, height * self.metres_per_unit)
+        return at_height(np.stack(self.geographic_to_map(place[..., 0], place[..., 1]), -1), height)
+
+    def ray_slope(self, points: np.ndarray) -> np.ndarray:
+        return slope_of(self.world_to_pixel, points)

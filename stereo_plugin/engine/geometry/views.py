@@ -1,0 +1,83 @@
+"""What every kind of image has in common: a ray for each pixel."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+
+from .terrain import Terrain
+
+Mapping = Callable[[np.ndarray], np.ndarray]
+
+_NEWTON_STEPS = 20
+
+
+class Sensor(ABC):
+    """Where the light came from."""
+
+    @abstractmethod
+    def ray_slope(self, points: np.ndarray) -> np.ndarray:
+        """dx/dz and dy/dz (..., 2) of the rays through points (..., 3)."""
+
+
+class View(Sensor):
+    """An image's geometry. Pixels are (..., 2) as (col, row); NaN marks what cannot be seen."""
+
+    @abstractmethod
+    def world_to_pixel(self, points: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def pixel_to_world(self, pixels: np.ndarray, height: np.ndarray | float) -> np.ndarray:
+        """The points (..., 3) where the pixels' rays pass the given height."""
+
+    def pixel_to_ground(self, pixels: np.ndarray, ground: Terrain) -> np.ndarray:
+        level = self.pixel_to_world(pixels, float(np.nanmedian(ground.heights)))
+        return ground.meet(level, self.ray_slope(level))
+
+    def pixel_size_at(self, point: np.ndarray) -> float:
+        """The side of a level square that is as large as the pixel that shows `point`."""
+        by_x, by_y = derivatives(self.world_to_pixel, point, 2, 1.0)
+        return float(abs(by_x[0] * by_y[1] - by_x[1] * by_y[0]) ** -0.5)
+
+
+def at_height(xy: np.ndarray, height: np.ndarray | float) -> np.ndarray:
+    return np.concatenate([xy, np.broadcast_to(height, xy.shape[:-1])[..., None]], axis=-1)
+
+
+def derivatives(mapping: Mapping, at: np.ndarray, count: int, step: float) -> list[np.ndarray]:
+    """Of a mapping to (..., 2), by each of its first `count` coordinates."""
+    offsets = np.eye(at.shape[-1])[:count] * (step / 2)
+    return [(mapping(at + offset) - mapping(at - offset)) / step for offset in offsets]
+
+
+def slope_of(projection: Mapping, points: np.ndarray) -> np.ndarray:
+    """`ray_slope` for any projection: the direction in which its result stays the same."""
+    by_x, by_y, by_z = derivatives(projection, points, 3, 1.0)
+    return _solve(by_x, by_y, -by_z)
+
+
+def invert(mapping: Mapping, target: np.ndarray, start: np.ndarray, tolerance: float) -> np.ndarray:
+    """Newton's method on the first two coordinates of `start`, to `tolerance` in those."""
+    guess = np.array(start, np.float64)
+    for _ in range(_NEWTON_STEPS):
+        by_x, by_y = derivatives(mapping, guess, 2, 1000 * tolerance)
+        change = _solve(by_x, by_y, target - mapping(guess))
+        guess[..., :2] += change
+        unsettled = (np.abs(change) > tolerance).any(axis=-1)
+        if not unsettled.any():
+            break
+    return np.where(unsettled[..., None], np.nan, guess)
+
+
+def _solve(first: np.ndarray, second: np.ndarray, total: np.ndarray) -> np.ndarray:
+    """The a and b (..., 2) with a * first + b * second = total."""
+
+    def area(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        return one[..., 0] * other[..., 1] - one[..., 1] * other[..., 0]
+
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return (
+            np.stack([area(total, second), area(first, total)], -1) / area(first, second)[..., None]
+        )

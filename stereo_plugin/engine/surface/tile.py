@@ -1,0 +1,131 @@
+"""A tile's whole way from image windows to gridded heights, on arrays alone and on one device."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ..geometry.triangulation import cross_rays
+from ..grid import Grid
+from .gridding import grid_points
+
+if TYPE_CHECKING:
+    from ..matching.matcher import Matcher
+
+_SAME_SURFACE = 1.5  # pixels of disparity between the points of one surface
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """One image of a tile. All arrays are float32; the nodes lie on the rectified tile."""
+
+    image: np.ndarray  # a window of the source with a rim of NaN, which is no data
+    pixels: np.ndarray  # (2, node rows, node cols): col and row in that window
+    rays: np.ndarray  # (4, node rows, node cols), for `cross_rays`
+
+
+@dataclass(frozen=True, eq=False)
+class Tile:
+    """Its x, y and z count from an origin nearby, so that float32 is enough."""
+
+    left: Side
+    right: Side
+    shape: tuple[int, int]  # rectified
+    step: int  # pixels between nodes
+    disparities: tuple[int, int]
+    cells: Grid  # north-up
+    height_per_pixel: float  # of disparity
+    subdivisions: int = 1  # points per pixel each way, so that small cells get one too
+    colours: np.ndarray | None = None  # uint8 (3, ...) like `left.image`, if points are wanted
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    heights: Tensor  # on the tile's cells
+    confidence: Tensor
+    points: Tensor | None  # (6, rows, cols): x, y, z, red, green, blue of each rectified pixel
+
+
+def measure(tile: Tile, matcher: Matcher) -> Measurement:
+    left, right = rectify(tile, matcher.device)
+    matches = matcher.match(left, right, tile.disparities)
+    return to_surface(tile, matches.disparity, matches.confidence)
+
+
+def rectify(tile: Tile, device: torch.device) -> tuple[Tensor, Tensor]:
+    left, right = (
+        _resample(side.image[None], side.pixels, tile, device)[0]
+        for side in (tile.left, tile.right)
+    )
+    return left, right
+
+
+def to_surface(tile: Tile, disparity: Tensor, confidence: Tensor) -> Measurement:
+    factor = tile.subdivisions
+    x, y, z = _triangulate(tile, _subdivide(disparity, factor), factor)
+    west, size, _, north, _, _ = tile.cells.transform
+    heights, trust = grid_points(
+        torch.stack([(x - west) / size, (north - y) / size]),
+        z,
+        _repeat(confidence, factor),
+        tile.cells.shape,
+        _SAME_SURFACE * tile.height_per_pixel,
+    )
+    if tile.colours is None:
+        return Measurement(heights, trust, None)
+    places = torch.stack((x, y, z) if factor == 1 else _triangulate(tile, disparity, 1))
+    colours = _resample(tile.colours, tile.left.pixels, tile, disparity.device)
+    return Measurement(heights, trust, torch.cat([places, colours]))
+
+
+def _resample(image: np.ndarray, nodes: np.ndarray, tile: Tile, device: torch.device) -> Tensor:
+    """(band, row, col) of the source as the rectified tile. NaN spreads to all that it touches."""
+    places = torch.as_tensor(nodes, device=device)[None]
+    size = [(count - 1) * tile.step + 1 for count in nodes.shape[1:]]
+    places = functional.interpolate(places, size, mode="bilinear", align_corners=True)
+    cols, rows = places[0, :, : tile.shape[0], : tile.shape[1]]
+    mode = "bilinear" if device.type == "mps" else "bicubic"  # which Apple's GPUs lack
+    return _sample(torch.as_tensor(image, device=device).float(), cols, rows, mode)
+
+
+def _sample(layers: Tensor, cols: Tensor, rows: Tensor, mode: str = "bilinear") -> Tensor:
+    """Places outside take the edge, and NaN places the first pixel."""
+    height, width = layers.shape[1:]
+    places = torch.stack([cols * (2 / (width - 1)), rows * (2 / (height - 1))], dim=-1)
+    places = (places.nan_to_num_(0) - 1).clamp_(-1, 1)
+    return functional.grid_sample(layers[None], places[None], mode, align_corners=True)[0]
+
+
+def _triangulate(tile: Tile, disparity: Tensor, factor: int) -> tuple[Tensor, Tensor, Tensor]:
+    """x, y and z for a disparity map that has `factor` samples per pixel each way."""
+    device = disparity.device
+    rows, cols = torch.meshgrid(
+        [(torch.arange(count, device=device) + 0.5) / factor - 0.5 for count in disparity.shape],
+        indexing="ij",
+    )
+    left, right = (
+        _sample(torch.as_tensor(side.rays, device=device), at / tile.step, rows / tile.step)
+        for side, at in ((tile.left, cols), (tile.right, cols - disparity))
+    )
+    x, y, z = cross_rays(left.unbind(), right.unbind())
+    return x, y, torch.where(disparity.isnan(), torch.nan, z)
+
+
+def _subdivide(disparity: Tensor, factor: int) -> Tensor:
+    """Interpolated within a surface; at its edge a pixel keeps its own value."""
+    if factor == 1:
+        return disparity
+    own = _repeat(disparity, factor)
+    smooth = functional.interpolate(disparity[None, None], own.shape, mode="bilinear")[0, 0]
+    return torch.where((smooth - own).abs() < _SAME_SURFACE / 3, smooth, own)
+
+
+def _repeat(values: Tensor, factor: int) -> Tensor:
+    height, width = values.shape
+    repeated = values[:, None, :, None].expand(height, factor, width, factor)
+    return repeated.reshape(height * factor, width * factor)

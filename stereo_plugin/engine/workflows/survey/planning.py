@@ -1,0 +1,206 @@
+"""From a job to pairs whose cameras are known to fit."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ....protocol.events import Note, Progress, Report
+from ....protocol.jobs.survey import SurveyJob
+from ....protocol.messages import Message
+from ...formats.images import Image
+from ...formats.polygons import Polygons
+from ...geometry.rpc import RpcView
+from ...geometry.terrain import Terrain
+from . import diagnosis
+from .footprints import Outline, Wanted, footprint, outline_of, union_of
+from .inputs import Survey, open_survey
+from .pairs import Indices, Pair, choose_pairs, no_base, spread_out
+from .probing import Probe, probe
+from .recognition import kind_of, open_images
+
+# Calls functions that take no arguments, here or on a cluster, and yields their results in order.
+Caller = Callable[[Sequence[Callable[[], Any]]], Iterable[Any]]
+
+_SAMPLED_PAIRS = 6
+_QUICK_PIXELS = 300e6  # what a check may read whole, beyond the pairs that it samples
+
+
+def call_here(calls: Sequence[Callable[[], Any]]) -> Iterable[Any]:
+    return (call() for call in calls)
+
+
+class Plan:
+    """`check` samples the survey, and `complete` measures the rest of it.
+
+    What was found stays in the attributes when either raises, so that it can be shown.
+    """
+
+    def __init__(self, job: SurveyJob, report: Report, call: Caller = call_here) -> None:
+        self.job, self._report, self._call = job, report, call
+        self.images: list[Image] = []
+        self.opened: Survey | None = None
+        self.footprints: list[Polygons] = []
+        self.pairs: list[Pair] = []
+        self.probes: dict[Indices, Probe] = {}
+        self._outlines: dict[int, Outline] = {}
+
+    @property
+    def survey(self) -> Survey:
+        assert self.opened is not None
+        return self.opened
+
+    @property
+    def overlap(self) -> Polygons:
+        """The wanted ground that two images show, whether or not it can be matched."""
+        return union_of([pair.region for pair in self.pairs], self.survey.crs)
+
+    def check(self) -> None:
+        self.images = open_images(self.job)
+        survey = self.opened = open_survey(self.job, self.images, kind_of(self.job, self.images))
+        self._wanted = Wanted.of(self.job, survey.crs)
+        if survey.surface is not None:
+            self._place(survey.surface)
+        diagnosis.check_positions(self.job, survey)
+        if survey.surface is None:
+            self._find_ground()
+        self._choose(_QUICK_PIXELS)
+        widest = max(pair.overlap for pair in self.pairs)
+        wide = [pair for pair in self.pairs if pair.overlap >= widest / 2]
+        centres = np.array([pair.centre for pair in wide])
+        sample = {wide[i].indices: wide[i].centre[2] for i in spread_out(centres, _SAMPLED_PAIRS)}
+        self._probe(sample)
+        self._judge(sample)
+
+    def complete(self) -> list[tuple[Pair, Probe]]:
+        """The pairs that can be matched. One that cannot is left out, with a warning."""
+        self._probe({pair.indices: pair.centre[2] for pair in self.pairs})
+        self._place(self.survey.surface or self._tied_ground())
+        self._choose(math.inf)
+        self._probe({pair.indices: pair.centre[2] for pair in self.pairs})
+        probed = [(pair, self.probes[pair.indices]) for pair in self.pairs]
+        faults = [diagnosis.misfit(self.survey, p.indices, f) for p, f in probed if not f.fits]
+        if len(faults) == len(probed):
+            raise faults[0]
+        for fault in faults:
+            self._report(Note(Message("A pair is left out. {why}", why=fault.message), True))
+        return [(pair, found) for pair, found in probed if found.fits]
+
+    def probe_of(self, pair: Pair) -> Probe:
+        self._probe({pair.indices: pair.centre[2]})
+        return self.probes[pair.indices]
+
+    def _place(self, ground: Terrain) -> None:
+        self.ground = ground
+        self.footprints = [
+            footprint(
+                photo,
+                self._outlines[index] if index in self._outlines else outline_of(photo, False),
+                ground,
+                self.survey.crs,
+            )
+            for index, photo in enumerate(self.survey.photos)
+        ]
+
+    def _choose(self, pixel_budget: float) -> None:
+        photos, job = self.survey.photos, self.job
+        unread = [
+            index
+            for index, area in enumerate(self.footprints)
+            if index not in self._outlines and not self._wanted.part_of(area).is_empty
+        ]
+        if (
+            unread
+            and sum(self.images[i].width * self.images[i].height for i in unread) <= pixel_budget
+        ):
+            calls = {index: partial(outline_of, photos[index]) for index in unread}
+            self._outlines |= self._run(Message("Tracing footprints"), calls)
+            self._place(self.ground)
+        self.pairs = choose_pairs(
+            photos, self.footprints, self.ground, self._wanted, job.max_pairs, job.downscale
+        )
+
+    def _find_ground(self) -> None:
+        """Raw images have no footprints until some neighbours have been matched."""
+        photos = self.survey.photos
+        places = np.array(
+            [
+                photo.view.pixel_to_world(photo.middle, photo.view.middle_height)
+                if isinstance(photo.view, RpcView)
+                else photo.centre
+                for photo in photos
+            ]
+        )
+        guesses: dict[Indices, float] = {}
+        for first in self._starting_points(places):
+            distances = np.linalg.norm(places - places[first], axis=1)
+            apart = [i for i in distances.argsort().tolist() if not self._coincide(first, i)]
+            if not apart:
+                raise no_base(photos[0], photos[1])
+            for second in apart[:3]:
+                indices = min(first, second), max(first, second)
+                depth = 0 if photos[first].centre is None else 4 * distances[second]
+                guesses.setdefault(indices, places[list(indices), 2].min() - depth)
+                self._probe({indices: guesses[indices]})
+                if self.probes[indices].fits:
+                    break
+        if not any(found.fits for found in self.probes.values()):
+            self._place(Terrain.level(min(guesses.values())))
+            self._judge(guesses)
+        self._place(self._tied_ground())
+
+    def _starting_points(self, places: np.ndarray) -> list[int]:
+        near = np.arange(len(places))
+        if self._wanted.inside and not self._wanted.inside.is_empty:
+            bounds = self._wanted.inside.bounds
+            xy = places[:, :2]
+            gaps = np.linalg.norm(xy - xy.clip(bounds[:2], bounds[2:]), axis=1)
+            near = near[gaps <= np.sort(gaps)[:4].max()]
+        return near[spread_out(places[near], _SAMPLED_PAIRS)].tolist()
+
+    def _coincide(self, first: int, second: int) -> bool:
+        one, other = self.survey.both((first, second))
+        if one.centre is None or other.centre is None:
+            return one.image.rpc == other.image.rpc
+        return bool(np.linalg.norm(one.centre[:2] - other.centre[:2]) < 0.01)
+
+    def _tied_ground(self) -> Terrain:
+        ties = [found.ground for _, found in sorted(self.probes.items()) if found.fits]
+        return Terrain.through(np.concatenate(ties), min(round(48 * math.sqrt(len(ties))), 1024))
+
+    def _probe(self, heights: dict[Indices, float]) -> None:
+        calls = {
+            indices: partial(probe, self.survey.both(indices), height, self.job.downscale)
+            for indices, height in heights.items()
+            if indices not in self.probes
+        }
+        self.probes |= self._run(Message("Measuring tie points"), calls)
+
+    def _judge(self, heights: dict[Indices, float]) -> None:
+        """One bad pair may be a cloud, but a fault in most of them is a mistake."""
+        job, survey, probes = self.job, self.survey, self.probes
+        fitting = [indices for indices in heights if probes[indices].fits]
+        failing = [indices for indices in heights if not probes[indices].fits]
+        if len(failing) >= len(fitting):
+            for indices in failing[:2]:
+                height = heights[indices]
+                if cause := diagnosis.shared_cause(job, survey, indices, probes[indices], height):
+                    raise cause
+        if not fitting:
+            raise diagnosis.misfit(survey, failing[0], probes[failing[0]])
+        faults = [diagnosis.hidden_fault(job, survey, i, probes[i], self.ground) for i in fitting]
+        found = [fault for fault in faults if fault]
+        if 2 * len(found) >= len(fitting):
+            raise found[0]
+
+    def _run(self, stage: Message, calls: dict[Any, Any]) -> dict[Any, Any]:
+        results = {}
+        for key, result in zip(calls, self._call(list(calls.values())), strict=True):
+            results[key] = result
+            if len(calls) > 1:
+                self._report(Progress(stage, len(results), len(calls)))
+        return results
