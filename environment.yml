@@ -29,5 +29,4 @@ dependencies:
   - pip:
       - bandit
       - import-linter
-      - pytest-qgis
       - types-PyYAML
