@@ -23,7 +23,7 @@ def ramp(east, south):
 def aligned(tmp_path, ground, shift, built=0.0):
     """Scores a DSM that needs `shift`; the western share `built` of it has since risen."""
     random = np.random.default_rng(0)
-    east, south = random.uniform(-5, 85, (2, 15_000))
+    east, south = random.uniform(-5, 85, (2, 50_000))
     cloud = write_cloud(tmp_path / "a.las", WEST + east, NORTH - south, ground(east, south))
     south, east = (np.indices((160, 160)) + 0.5) * CELL
     heights = (

@@ -17,7 +17,7 @@ from ..evaluation.offsets import offset_warning
 from ..evaluation.scoring import round_up, score_row, tally_errors
 from ..evaluation.slope import POINTS_PER_PATCH
 from ..evaluation.surface import Surface
-from ..evaluation.tables import summary, write_csv
+from ..evaluation.tables import scope, summary, write_csv
 from ..evaluation.tally import Tally
 from ..evaluation.tiles import PointTiles
 from ..formats.cog import CogWriter
@@ -52,6 +52,7 @@ def run(job: Evaluate, report: Report) -> Result:
             tallies = tally_errors(tiles, surfaces, job.distance, patch, report)
             values = _values(job, comparison, tiles, surfaces, tallies)
             values |= {"held_out": held_out, "slope_patch": patch * tiles.cell_metres}
+            values["scope"] = scope(values)
 
             if job.difference:
                 shown = [surface for surface in surfaces if surface.role == "dsm"][-1]
