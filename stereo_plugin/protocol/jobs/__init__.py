@@ -4,6 +4,7 @@ from ..options import Job
 from .cameras import ListCameras
 from .changes import Changes
 from .check import Check
+from .doctor import Doctor
 from .evaluate import Evaluate
 from .export import Export
 from .match import Match
@@ -19,5 +20,6 @@ _ALL: list[type[Job]] = [
     Export,
     ListCameras,
     MakeSample,
+    Doctor,
 ]
 JOBS = {job.command: job for job in _ALL}
