@@ -6,6 +6,16 @@ import json
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from .crf import SOLVERS
+from .kernels.torch_form import LABEL_BLOCK
+
+_BLOCKS = range(0, 257, LABEL_BLOCK)
+
+
+def _require(holds: bool) -> None:
+    if not holds:
+        raise ValueError("these sizes are outside the model family")
+
 
 @dataclass(frozen=True)
 class Level:
@@ -20,6 +30,13 @@ class Level:
     refiner_dilations: tuple[int, ...] = ()  # one 3x3 layer each
     blend_reaches: tuple[int, ...] = ()  # one blend with neighbours this far away each
 
+    def __post_init__(self) -> None:
+        # The kernels check no bounds, so sizes from a file must never reach them unchecked.
+        _require(self.channels in _BLOCKS[1:] and self.labels in _BLOCKS and self.solver in SOLVERS)
+        _require(self.pairwise_width in _BLOCKS and self.refiner_width in _BLOCKS)
+        reaches = self.refiner_dilations + self.blend_reaches
+        _require(len(reaches) <= 16 and all(reach in range(1, 33) for reach in reaches))
+
 
 @dataclass(frozen=True)
 class Architecture:
@@ -33,6 +50,13 @@ class Architecture:
     levels: tuple[Level, ...]
     head_size: int = 1
     local_contrast: bool = True
+
+    def __post_init__(self) -> None:
+        _require(len(self.widths) <= 5 and all(width in _BLOCKS for width in self.widths))
+        _require(all(depth in range(9) for depth in self.depths) and self.head_size in (1, 3))
+        strides = [level.stride for level in self.levels]
+        _require(strides in ([1], [2], [2, 1], [4, 2], [4, 2, 1], [8, 4, 2], [8, 4, 2, 1]))
+        _require(not self.levels[0].labels and all(level.labels for level in self.levels[1:]))
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))

@@ -1,10 +1,10 @@
 """Models on disk: safetensors, which hold numbers and text and cannot run code."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
@@ -30,11 +30,18 @@ def model_path(name: str) -> Path | None:
     return bundled("resources", "models", f"{name}.safetensors") if name in _SHIPPED else Path(name)
 
 
+def checksum(model: Model) -> str:
+    """Identifies the weights, and shows when a file has been damaged."""
+    weights = (value.cpu().numpy().tobytes() for value in model.state_dict().values())
+    return hashlib.sha256(b"".join(weights)).hexdigest()
+
+
 def write_model(path: Path, model: Model, record: dict[str, Any]) -> None:
     header = {
         "version": FORMAT_VERSION,
         "architecture": model.architecture.to_json(),
         "record": record,
+        "checksum": checksum(model),
     }
     tensors = {name: value.cpu().contiguous() for name, value in model.state_dict().items()}
     path.write_bytes(save(tensors, {_KEY: json.dumps(header, sort_keys=True)}))
@@ -62,8 +69,8 @@ def read_model(name: str) -> StoredModel:
             )
         model = Model(Architecture.from_json(header["architecture"]))
         model.load_state_dict(tensors)
-        if not all(torch.isfinite(tensor).all() for tensor in tensors.values()):
-            raise ValueError("a weight is not a number")
+        if checksum(model) != header["checksum"]:
+            raise ValueError("the weights have changed")
         return StoredModel(model, dict(header["record"]))
     except (SafetensorError, LookupError, TypeError, ValueError, RuntimeError) as error:
         raise UserError(

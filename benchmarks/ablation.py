@@ -1,0 +1,54 @@
+"""What each part of a model adds, and what other solvers cost. Rewrites its table in the docs."""
+
+import argparse
+from dataclasses import replace
+
+from scripts.training_data import training_pairs
+from stereo_plugin.engine.learning.optimiser import Soap
+from stereo_plugin.engine.learning.supervised import Schedule, train
+from stereo_plugin.engine.matching.matcher import Matcher
+from stereo_plugin.engine.matching.model import Model
+
+from .matching import score_of, seconds_of, timed_pair
+from .pairs import SCORING_SETS, read_set
+from .tables import publish
+
+# Each variant's changes to every level, and the rate at which its pairwise term is fitted again.
+_VARIANTS = {
+    "Unary network only": ({"solver": "none", "pairwise_width": 0, "refiner_width": 0}, 0),
+    "+ CRF with contrast weights": ({"pairwise_width": 0, "refiner_width": 0}, 5e-2),
+    "+ learned pairwise terms": ({"refiner_width": 0}, 0),
+    "+ refinement and confidence (shipped)": ({}, 0),
+    "Shipped, with two rounds of sweeps": ({"solver": "sweep-twice"}, 3e-3),
+    "Shipped, with 8-path SGM as the solver": ({"solver": "sgm"}, 3e-3),
+}
+
+
+def variant(shipped: Matcher, changes: dict) -> Matcher:
+    architecture = shipped.model.architecture
+    levels = tuple(replace(level, **changes) for level in architecture.levels)
+    model = Model(replace(architecture, levels=levels))
+    model.load_state_dict(shipped.model.state_dict(), strict=False)
+    for name, parameter in model.named_parameters():
+        parameter.requires_grad = ".pairwise." in name
+    return Matcher(model, shipped.device, shipped.kernels)
+
+
+def main(model: str, steps: int) -> None:
+    shipped, pairs, rows = Matcher.load(model, "cpu"), training_pairs(), []
+    sets = [read_set(name) for name in SCORING_SETS]
+    for name, (changes, rate) in _VARIANTS.items():
+        matcher = variant(shipped, changes)
+        if rate:
+            optimiser = Soap(matcher.model.parameters(), rate)
+            list(train(matcher, optimiser, pairs, Schedule(steps, rate)))
+        bad = [f"{score_of(matcher, each).bad:.1f}" for each in sets]
+        rows.append([name, *bad, f"{seconds_of(matcher, timed_pair(), 3):.2f}"])
+    publish("matching.md", "ablation", [f"`{model}`: bad, %", *SCORING_SETS, "s per Mpx"], rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default="fast")
+    parser.add_argument("--steps", type=int, default=120)
+    main(**vars(parser.parse_args()))

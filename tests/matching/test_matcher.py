@@ -1,0 +1,106 @@
+"""The shipped models on pairs whose disparities are known by construction."""
+
+import numpy as np
+import pytest
+import torch
+from scipy import ndimage
+
+from stereo_plugin.engine.matching.kernels.torch_form import Kernels
+from stereo_plugin.engine.matching.matcher import Matcher
+from stereo_plugin.engine.synthetic.pairs import aerial_pair
+from stereo_plugin.protocol.messages import UserError
+
+every_model = pytest.mark.parametrize("matcher", ["accurate", "fast", "sgm"], indirect=True)
+learned_models = pytest.mark.parametrize("matcher", ["accurate", "fast"], indirect=True)
+
+
+@pytest.fixture
+def matcher(request):
+    return Matcher.load(getattr(request, "param", "accurate"), "cpu")
+
+
+def texture(seed, shape=(90, 250)):
+    noise = np.random.default_rng(seed).standard_normal(shape, np.float32)
+    return sum(scale * ndimage.gaussian_filter(noise, scale) for scale in (1, 3))
+
+
+def shifted_pair(disparity):
+    left = texture(0)
+    return torch.from_numpy(left), torch.from_numpy(
+        ndimage.shift(left, (0, -disparity), mode="grid-wrap")
+    )
+
+
+@every_model
+@pytest.mark.parametrize("disparity", [-23.5, 0.0, 11.25])
+def test_a_signed_fractional_shift_is_recovered(matcher, disparity):
+    found = matcher.match(*shifted_pair(disparity), (-32, 32)).disparity[:, 30:-30]
+    assert found.isfinite().float().mean() > 0.95
+    assert (found - disparity).abs().nanmedian() < 0.25
+
+
+@learned_models
+def test_a_town_is_matched_without_a_range(matcher):
+    pair = aerial_pair(2_000_000, (192, 384))
+    images = torch.from_numpy(pair.images)
+    found = matcher.match(*images, matcher.find_range(*images)).disparity.numpy()
+    error = abs(found - pair.disparity[0])[pair.visible[0]]
+    assert np.isfinite(error).mean() > 0.85
+    assert (error[np.isfinite(error)] < 1).mean() > 0.9
+
+
+@learned_models
+def test_a_slim_tower_survives_the_coarse_levels(matcher):
+    ground, tower = texture(0, (128, 320)), texture(1, (14, 14))
+    left, right = ground.copy(), ground.copy()
+    left[50:64, 150:164] = right[50:64, 120:134] = tower
+    found = matcher.match(*map(torch.from_numpy, (left, right)), (-10, 118)).disparity
+    assert ((found[52:62, 152:162] - 30).abs() < 1).float().mean() > 0.8
+
+
+@every_model
+def test_nothing_is_matched_where_either_image_has_no_data(matcher):
+    left, right = shifted_pair(10)
+    left[:, 200:], right[20:60, 50:100] = torch.nan, torch.nan
+    found = matcher.match(left, right, (0, 32)).disparity
+    assert found[:, 200:].isnan().all()
+    assert found[20:60, 62:108].isfinite().float().mean() < 0.03
+    assert (found[:, 120:190] - 10).abs().nanmedian() < 0.2
+
+
+@learned_models
+def test_unrelated_images_keep_next_to_nothing(matcher):
+    images = [torch.from_numpy(texture(seed, (200, 300))) for seed in (1, 2)]
+    assert matcher.match(*images, (-32, 32)).disparity.isfinite().float().mean() < 0.02
+    with pytest.raises(UserError, match="too little in common"):
+        matcher.find_range(*images)
+
+
+def test_brightness_and_bit_depth_do_not_matter(matcher):
+    left, right = shifted_pair(7.5)
+    plain = matcher.match(left, right, (0, 16)).disparity
+    deep = matcher.match(left * 4000 + 30000, right * 16 + 100, (0, 16)).disparity
+    assert torch.isclose(plain, deep, 0, 0.02, equal_nan=True).float().mean() > 0.999
+
+
+@learned_models
+def test_tiles_give_what_the_whole_image_gives(matcher):
+    images = torch.from_numpy(aerial_pair(2_000_001, (448, 448)).images)
+    counts = []
+    whole = matcher.match(*images, (-4, 92)).disparity
+    tiled = matcher.match(*images, (-4, 92), lambda _, n: counts.append(n), tile_pixels=150_000)
+    assert counts[0] > 1
+    assert torch.isclose(whole, tiled.disparity, 0, 0.25, equal_nan=True).float().mean() > 0.99
+
+
+def test_the_torch_form_matches_as_the_numba_form_does(matcher):
+    images = [image[:48, :96] for image in shifted_pair(5.5)]
+    plain = Matcher(matcher.model, matcher.device, Kernels())
+    ours, theirs = (each.match(*images, (0, 16)).disparity for each in (matcher, plain))
+    assert torch.isclose(ours, theirs, 0, 0.01, equal_nan=True).float().mean() > 0.995
+
+
+@pytest.mark.parametrize("search", [(20, 10), (900, 1000)])
+def test_an_impossible_range_is_refused(matcher, search):
+    with pytest.raises(UserError, match="cannot be searched"):
+        matcher.match(*shifted_pair(0), search)
