@@ -7,6 +7,7 @@ from .check import Check
 from .doctor import Doctor
 from .evaluate import Evaluate
 from .export import Export
+from .learn import Learn
 from .match import Match
 from .reconstruct import Reconstruct
 from .sample import MakeSample
@@ -15,6 +16,7 @@ _ALL: list[type[Job]] = [
     Match,
     Check,
     Reconstruct,
+    Learn,
     Evaluate,
     Changes,
     Export,
