@@ -1,0 +1,1 @@
+"""Finds the camera centres of orthophotos from a reference surface."""
