@@ -8,6 +8,7 @@ dependencies:
   - qgis=3.44
   - libopenblas  # the qgis program does not start without it
   - gdal
+  - sqlite>=3.40  # an older one overwrites the library that GDAL needs
   - pytorch-cpu
   - numba
   - numpy
