@@ -45,9 +45,9 @@ def make_profile(profiles: Path) -> None:
         settings.write_text(
             f"[PythonPlugins]\n{PLUGIN}=true\n"
             "[migration]\nfileVersion=2\nsettings=true\n"
-            "[qgis]\ncheckVersion=false\n"
-            "[app]\nnews-feed\\items\\httpsfeedqgisorg\\disabled=true\n"
-            "[core]\nNewsFeed\\httpsfeedqgisorg\\disabled=true\n"
+            # It stays off the network.
+            "[plugin-manager]\nautomatically-check-for-updates=false\n"
+            "[core]\nhttpsfeedqgisorg\\disabled=true\n"
         )
 
 

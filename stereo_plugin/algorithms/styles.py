@@ -1,5 +1,6 @@
 """How results look on the map. Differences and changes bring their style with them."""
 
+import math
 from typing import Any
 
 from qgis.core import (
@@ -28,12 +29,13 @@ def style_surface(layer: QgsRasterLayer, value_range: list[float] | None = None)
 def style_ramp(layer: QgsRasterLayer, style: str, value_range: list[float] | None = None) -> None:
     """Stretches a style that runs from 0 to 1 over the range, or else over most of the values."""
     low, high = value_range or layer.dataProvider().cumulativeCut(1, 0.02, 0.98, sampleSize=50000)
+    low, high = _rounded(low, high)
     layer.loadNamedStyle(str(bundled("resources", "styles", f"{style}.qml")))
     renderer = layer.renderer()
     shader = renderer.shader().rasterShaderFunction()
     stops = [(low + item.value * (high - low), item.color) for item in shader.colorRampItemList()]
     shader.setColorRampItemList(
-        [QgsColorRampShader.ColorRampItem(value, colour, f"{value:.1f}") for value, colour in stops]
+        [QgsColorRampShader.ColorRampItem(value, colour, f"{value:g}") for value, colour in stops]
     )
     shader.setMinimumValue(low)
     shader.setMaximumValue(high)
@@ -42,8 +44,17 @@ def style_ramp(layer: QgsRasterLayer, style: str, value_range: list[float] | Non
     layer.emitStyleChanged()
 
 
+def _rounded(low: float, high: float) -> tuple[float, float]:
+    """To what a legend should show, and never to an empty range."""
+    if not high > low:
+        return (low, low + 1) if math.isfinite(low) else (0, 1)
+    digits = 1 - math.floor(math.log10(high - low))
+    return round(low, digits), round(high, digits)
+
+
 def style_hillshade(layer: QgsRasterLayer) -> None:
     layer.setRenderer(QgsHillshadeRenderer(layer.dataProvider(), 1, 315, 45))
+    layer.brightnessFilter().setBrightness(45)  # level ground must not darken the colours
     # Shading the enlarged cells themselves would draw a grid over the surface.
     layer.setResamplingStage(Qgis.RasterResamplingStage.Provider)
     provider = layer.dataProvider()

@@ -20,7 +20,15 @@ from ..translation import language, tr
 from .form import Form, option_names
 from .panel import Panel
 from .plot import COLOURS
-from .results import Role, add_layer, add_surface, layer_of, new_group, raster, show_in_profiles
+from .results import (
+    Role,
+    add_difference,
+    add_layer,
+    add_surface,
+    layer_of,
+    new_group,
+    show_in_profiles,
+)
 from .scores import Scores
 from .session import Action, Session
 from .survey import Survey
@@ -129,8 +137,7 @@ class EvaluatePanel(Panel):
         self.show_summary([*result.values["scope"], *result.values["notes"]], Tone.PLAIN)
         self.reveal(self.outcome)
         if job.difference:
-            group = new_group(Path(self._report).stem)
-            add_layer(raster(job.difference), group, Role.PICTURE)
+            add_difference(job.difference, job.dsm, Path(self._report).stem)
 
         # Each surface takes the colour of its row in the table.
         rows = zip(scores, cycle(COLOURS))

@@ -26,7 +26,7 @@ from .results import Role, add_layer, new_group, raster
 from .sample import add_sample
 from .session import Action, Session
 from .survey import Survey
-from .widgets import Notice, Paragraph, Tone, push_button, row_of
+from .widgets import Notice, Tone, push_button, row_of
 
 _CALIBRATION = option_names(CalibrationJob)
 _PER_RUN = {"area", "exclude", "extent", "downscale", "max_pairs"} | option_names(MatcherJob)
@@ -47,6 +47,7 @@ class ImagesPanel(Panel):
         self.table = self.form["images"].editor
         self.table.setHeaderLabels([tr("Image"), tr("Camera")])
         self.table.setHeaderHidden(False)
+        self.form.main.removeRow(0)  # the header says it
 
         sample = Action("sample", tr("Load sample project"), self._sample_jobs, self._show_sample)
         self.check_again = push_button(tr("Check again"), survey.check)
@@ -54,11 +55,9 @@ class ImagesPanel(Panel):
         label = tr("Preview the file and map its columns")
         columns = Action("columns", label, self._preview_jobs, self._ask_columns, self._lacks_file)
         self.form["cameras"].row.addWidget(self.button(columns, "mActionOpenTable.svg"))
-        why = tr("Even orthophotos need cameras: parallax becomes height only through them.")
         self.without_cameras = self._other_ways()
-        self.form.main.insertRow(2, self.verdict)
-        self.form.main.insertRow(3, Paragraph(why))
-        self.form.main.insertRow(5, self.without_cameras)
+        self.form.main.insertRow(1, self.verdict)
+        self.form.main.insertRow(3, self.without_cameras)
         self.add(self.form, self.summary)
 
         survey.checked.connect(self._show_check)
@@ -89,8 +88,15 @@ class ImagesPanel(Panel):
 
     def _show_check(self) -> None:
         survey = self._survey
-        if survey.problem:
-            is_open = survey.problem.code in ("no_cameras", "kind_unclear")
+        lacks_cameras = survey.problem is not None and survey.problem.code == "no_cameras"
+        if lacks_cameras:
+            why = tr(
+                "Cameras are needed, even for orthophotos: parallax becomes height only through "
+                "the places that the images were taken from."
+            )
+            self.verdict.say(why, Tone.WARNING)
+        elif survey.problem:
+            is_open = survey.problem.code == "kind_unclear"
             self.verdict.say(spoken(survey.problem.message), Tone.WARNING if is_open else Tone.BAD)
         elif survey.result:
             self.verdict.say("\n".join(map(spoken, survey.result.summary)), Tone.GOOD)
@@ -100,7 +106,6 @@ class ImagesPanel(Panel):
             self.verdict.say(tr("Tick two or more overlapping images, or add their folder."))
         self.check_again.setEnabled(bool(survey.problem or survey.result))
         if not survey.is_checking():
-            lacks_cameras = survey.problem is not None and survey.problem.code == "no_cameras"
             self.without_cameras.setVisible(lacks_cameras or bool(survey.value("calibrate_on")))
         self.type_positions.setEnabled(survey.result is not None)
         self._show_cameras(survey.result.values["images"] if survey.result else [])

@@ -76,20 +76,29 @@ def add_surface(
     """Colour relief over hillshade, in a group of their own."""
     name = Path(path).stem
     group = new_group(name)
-    hillshade = raster(path, tr("{name} hillshade", name=name))
-    style_hillshade(hillshade)
-    add_layer(hillshade, group, Role.PICTURE)
-    group.findLayer(hillshade).setExpanded(False)
-
     surface = raster(path)
     style_surface(surface, height_range)
-    surface.setBlendMode(QPainter.CompositionMode.CompositionMode_Multiply)
-    add_layer(surface, group, Role.SURFACE)
+    _add_over_hillshade(surface, path, group, Role.SURFACE)
     if quality:
         confidence = raster(quality, tr("{name} confidence", name=name))
         style_ramp(confidence, "viridis", [0, 1])
         add_layer(confidence, group, Role.PICTURE, shown=False)
     return surface
+
+
+def add_difference(path: str, dsm: str, group_name: str) -> None:
+    """Over the DSM's hillshade, so that the cells between laser points do not speckle it."""
+    _add_over_hillshade(raster(path), dsm, new_group(group_name), Role.PICTURE)
+
+
+def _add_over_hillshade(
+    layer: QgsRasterLayer, dsm: str, group: QgsLayerTreeGroup, role: Role
+) -> None:
+    hillshade = raster(dsm, tr("{name} hillshade", name=Path(dsm).stem))
+    style_hillshade(hillshade)
+    add_layer(hillshade, group, Role.PICTURE)
+    layer.setBlendMode(QPainter.CompositionMode.CompositionMode_Multiply)
+    add_layer(layer, group, role)
 
 
 def use_as_terrain(surface: QgsRasterLayer) -> None:

@@ -17,6 +17,9 @@ class Scores(QWidget):
         super().__init__()
         self.table = shrinkable(QTableWidget(accessibleName=tr("Scores")))
         self.table.verticalHeader().hide()
+        self.table.verticalHeader().setMinimumSectionSize(self.fontMetrics().height())
+        self.table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+        self.table.setShowGrid(False)
         self.table.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
         self.table.setTabKeyNavigation(False)
         self.table.setWordWrap(False)
@@ -29,53 +32,48 @@ class Scores(QWidget):
         self.hide()
 
     def show_scores(self, scores: list[dict[str, Any]]) -> None:
+        """Each DSM takes two rows, its name and its figures, so that a narrow dock holds both."""
         distances = list(scores[0]["accuracy"])
         titles = [
-            tr("DSM"),
             tr("Recall") + "\n%",
-            *(f"{distance} m\n%" for distance in distances),
+            *(f"\N{LESS-THAN OR EQUAL TO}{float(distance):g} m\n%" for distance in distances),
             tr("Median") + "\nm",
             "NMAD\nm",
         ]
-        self.table.clear()
-        self.table.setColumnCount(len(titles))
-        self.table.setRowCount(len(scores))
-        self.table.setHorizontalHeaderLabels(titles)
-        for row, (score, colour) in enumerate(zip(scores, cycle(COLOURS))):
+        table = self.table
+        table.setRowCount(0)
+        table.setColumnCount(len(titles))
+        table.setRowCount(2 * len(scores))
+        table.setHorizontalHeaderLabels(titles)
+        for index, (score, colour) in enumerate(zip(scores, cycle(COLOURS))):
             name = QTableWidgetItem(_name(score))
             name.setToolTip(as_tooltip(name.text()))
             name.setData(Qt.ItemDataRole.DecorationRole, QColor(colour))
-            self.table.setItem(row, 0, name)
+            table.setItem(2 * index, 0, name)
+            table.setSpan(2 * index, 0, 1, len(titles))
             shares = [score["recall"], *(score["accuracy"][each] for each in distances)]
             cells = [
                 *(_cell(share, ".1f") for share in shares),
                 _cell(score["median_error"], "+.2f"),
                 _cell(score["nmad"], ".2f"),
             ]
-            for column, cell in enumerate(cells, start=1):
-                self.table.setItem(row, column, cell)
-        self._fit_table()
+            for column, cell in enumerate(cells):
+                table.setItem(2 * index + 1, column, cell)
+        table.resizeRowsToContents()
+        header = table.horizontalHeader().sizeHint().height()
+        table.setFixedHeight(header + table.verticalHeader().length() + 2 * table.frameWidth())
         curves = [score["curve"] for score in scores]
         self.plot.draw([list(zip(c["distance"], c["accuracy"], strict=True)) for c in curves])
         self.show()
 
-    def _fit_table(self) -> None:
-        table = self.table
-        table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Interactive)
-        table.resizeColumnsToContents()
-        table.resizeRowsToContents()
-        table.setColumnWidth(0, min(table.columnWidth(0), 8 * self.fontMetrics().height()))
-        header, bar = table.horizontalHeader().sizeHint(), table.horizontalScrollBar().sizeHint()
-        table.setFixedHeight(header.height() + table.verticalHeader().length() + bar.height() + 4)
-
 
 def _name(score: dict[str, Any]) -> str:
     if score["role"] == "ortho_dem":
-        return tr("DEM alone ({name})", name=score["name"])
+        return tr("The orthophotos' DEM alone ({name})", name=score["name"])
     return tr("{name}, aligned", name=score["name"]) if score["aligned"] else score["name"]
 
 
 def _cell(value: float | None, layout: str) -> QTableWidgetItem:
     cell = QTableWidgetItem("\N{EN DASH}" if value is None else format(value, layout))
-    cell.setTextAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+    cell.setTextAlignment(Qt.AlignmentFlag.AlignCenter)
     return cell

@@ -18,7 +18,17 @@ from .interrupted import Plan
 from .run import Run
 
 # Other failures lie in the inputs, so the same job would only fail again.
-_RESUMABLE_CODES = {"cancelled", "crashed", "out_of_memory", "system", "disk_full", "tile_failed"}
+_RESUMABLE_CODES = {
+    "cancelled",
+    "crashed",
+    "no_engine",
+    "out_of_memory",
+    "system",
+    "disk_full",
+    "tile_lost",
+    "cluster",
+    "output_busy",
+}
 
 
 def free_path(folder: Path, stem: str, suffix: str) -> Path:
@@ -75,6 +85,10 @@ class Session(QObject):
 
     def add_model(self, path: str, name: str) -> None:
         self.models[path] = name
+        self.models_changed.emit()
+
+    def remove_model(self, path: str) -> None:
+        del self.models[path]
         self.models_changed.emit()
 
     def start(self, plan: Plan) -> None:

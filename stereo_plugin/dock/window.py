@@ -14,6 +14,7 @@ from ..translation import tr
 from .evaluate import EvaluatePanel
 from .export import ExportPanel
 from .images import ImagesPanel
+from .learn import LearnPanel
 from .reconstruct import ReconstructPanel
 from .session import Session
 from .setup import SetupPage
@@ -32,9 +33,12 @@ class Dock(QgsDockWidget):
         self.survey = Survey(self.session)
         self.images = ImagesPanel(self.session, self.survey)
         self.reconstruct = ReconstructPanel(self.session, self.survey)
+        self.learn = LearnPanel(self.session, self.survey)
+        model = self.reconstruct.form["model"]
+        model.changed.connect(lambda: self.learn.form["model"].set_value(model.value()))
         self.evaluate = EvaluatePanel(self.session, self.survey)
         self.export = ExportPanel(self.session)
-        self.panels = [self.images, self.reconstruct, self.evaluate, self.export]
+        self.panels = [self.images, self.reconstruct, self.learn, self.evaluate, self.export]
         self.status = Status(self.session)
 
         self.tabs = QTabWidget(usesScrollButtons=False, elideMode=Qt.TextElideMode.ElideRight)

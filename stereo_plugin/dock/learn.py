@@ -1,0 +1,139 @@
+"""The Learn panel: one button, a plain verdict, and the models that the project has so far."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtGui import QPixmap
+from qgis.PyQt.QtWidgets import (
+    QGridLayout,
+    QGroupBox,
+    QLabel,
+    QListWidget,
+    QVBoxLayout,
+    QWidget,
+)
+
+from ..protocol.events import Event, Result, Sample
+from ..protocol.jobs.learn import Learn
+from ..protocol.jobs.survey import SurveyJob
+from ..protocol.options import Job
+from ..translation import tr
+from .form import Form, option_names
+from .panel import Panel
+from .plot import Plot
+from .session import Action, Session, free_path
+from .survey import Survey
+from .widgets import Paragraph, Tone, push_button, row_of, shrinkable
+
+_OWN = option_names(Learn) - option_names(SurveyJob) - {"pair", "range", "picture_folder"}
+_PICTURE_PIXELS = 150
+
+
+class LearnPanel(Panel):
+    def __init__(self, session: Session, survey: Survey) -> None:
+        super().__init__(session, tr("Learn"))
+        self._survey = survey
+        shown = _OWN | {"model"}
+        self.form = self.keep("learn", Form(session, Learn, shown, folded=shown))
+        self.form.more.setTitle(tr("Method, rounds and time"))
+        self.plots = {
+            "loss": Plot(tr("Loss over steps"), lines_high=8),
+            "kept": Plot(tr("Kept in % over steps"), lines_high=8),
+        }
+        self.pictures, self.models = _Pictures(), _Models(session)
+        purpose = tr(
+            "Adapts the matcher to these images, without any reference data. This step is optional."
+        )
+        self.add(Paragraph(purpose), self.form, self.summary, row_of(*self.plots.values()))
+        self.add(self.pictures, self.models)
+
+        label = tr("Adapt to my imagery")
+        learn = Action("learn", label, self._jobs, self._show, survey.lacks, resumable=True)
+        self.footer.addWidget(self.button(learn))
+        session.heard.connect(self._plot)
+
+    def clear_results(self) -> None:
+        super().clear_results()
+        self.pictures.hide()
+        for plot in self.plots.values():
+            plot.draw([[]])
+            plot.setVisible(self.is_running())
+
+    def _jobs(self) -> list[Job]:
+        output = self.session.new_path("model", ".safetensors")
+        pictures = free_path(output.parent, f"{output.stem}_pictures", "")
+        own = self.form.values() | {"output": str(output), "picture_folder": str(pictures)}
+        return [self._survey.job(Learn, **own)]
+
+    def _plot(self, event: Event) -> None:
+        if isinstance(event, Sample) and (plot := self.plots.get(event.curve)):
+            plot.curves[0].append((event.x, event.y))
+            plot.update()
+
+    def _show(self, job: Learn, result: Result) -> None:
+        values, name = result.values, Path(job.output).stem
+        for number, each in enumerate(values["rounds"], start=1):
+            label = tr("{model}, round {number}", model=name, number=number)
+            self.session.add_model(
+                each["model"], label if each["accepted"] else tr("{name} (dropped)", name=label)
+            )
+        if values["improved"]:
+            best = [each["model"] for each in values["rounds"] if each["accepted"]][-1]
+            self.session.model_suggested.emit(best)
+        self.show_summary(result.summary, Tone.GOOD if values["improved"] else Tone.PLAIN)
+        if values["pictures"]:
+            self.pictures.show_pictures(values["pictures"]["before"], values["pictures"]["after"])
+
+
+class _Pictures(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        grid = QGridLayout(self)
+        grid.setContentsMargins(0, 0, 0, 0)
+        subjects = {
+            "disparity": tr("Disparity"),
+            "kept": tr("Kept pixels"),
+            "similarity": tr("Similarity"),
+        }
+        self.frames: dict[str, tuple[QLabel, QLabel]] = {}
+        for row, (key, subject) in enumerate(subjects.items()):
+            self.frames[key] = QLabel(), QLabel()
+            captions = tr("{what}, before", what=subject), tr("{what}, after", what=subject)
+            for column, (caption, frame) in enumerate(zip(captions, self.frames[key], strict=True)):
+                frame.setAccessibleName(caption)
+                grid.addWidget(Paragraph(caption), 2 * row, column)
+                grid.addWidget(shrinkable(frame), 2 * row + 1, column)
+
+    def show_pictures(self, before: dict[str, str], after: dict[str, str]) -> None:
+        smooth = Qt.TransformationMode.SmoothTransformation
+        for key, frames in self.frames.items():
+            for frame, path in zip(frames, (before[key], after[key]), strict=True):
+                frame.setPixmap(QPixmap(path).scaledToWidth(_PICTURE_PIXELS, smooth))
+        self.show()
+
+
+class _Models(QGroupBox):
+    def __init__(self, session: Session) -> None:
+        super().__init__(tr("This project's models"))
+        self._session = session
+        self.list = shrinkable(QListWidget(accessibleName=self.title()))
+        self.list.setFixedHeight(5 * self.fontMetrics().height())
+        self.use = push_button(tr("Use it"), lambda: session.model_suggested.emit(self._chosen()))
+        self.use.setToolTip(tr("Choose it for the next reconstruction"))
+        self.remove = push_button(tr("Remove"), lambda: session.remove_model(self._chosen()))
+        self.remove.setToolTip(tr("Take it off this list. Its file stays."))
+        column = QVBoxLayout(self)
+        column.addWidget(self.list)
+        column.addLayout(row_of(self.use, self.remove))
+        session.models_changed.connect(self._fill)
+
+    def _chosen(self) -> str:
+        return list(self._session.models)[self.list.currentRow()]
+
+    def _fill(self) -> None:
+        self.list.clear()
+        self.list.addItems(self._session.models.values())
+        self.list.setCurrentRow(self.list.count() - 1)
+        self.setVisible(bool(self._session.models))
