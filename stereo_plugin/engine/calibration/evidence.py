@@ -61,7 +61,7 @@ class Evidence:
     def on_smooth_ground(
         self, patches: Patches, centres: np.ndarray
     ) -> tuple["Evidence", np.ndarray, np.ndarray]:
-        """The matches on roofs and open ground, their points, and their heights above the reference.
+        """The matches on roofs and open ground, their points, and their misfits in height.
 
         Trees and edges are left out, because a laser and a camera see them differently.
         """

@@ -40,13 +40,7 @@ def run(job: Parallax, report: Report) -> Result:
         (pair,) = choose_pairs(orthophotos, common_pixel(orthophotos)).values()
         direction = pair.direction()
         if direction is None:
-            raise UserError(
-                "no_parallax",
-                "{first} and {second} show no parallax along one line. The land is flat, or they "
-                "are not one orthophoto per frame. Ask the supplier for the raw frames.",
-                first=images[0].source,
-                second=images[1].source,
-            )
+            raise _no_parallax(pair)
         matcher = Matcher.load(job.model, job.device, report)
         grid = Grid.covering(pair.overlap.bounds, pair.pixel, pair.first.crs)
         unit = unit_name(metres_per_unit(grid.crs))
@@ -65,7 +59,10 @@ def run(job: Parallax, report: Report) -> Result:
                 parallax = _tile(pair, direction, grid.subgrid(tile), matcher)
                 writer.write(tile, parallax)
                 samples.append(parallax[::stride, ::stride].flatten())
-    low, high = np.nanpercentile(np.concatenate(samples), [2, 98]).tolist()
+        sample = np.concatenate(samples)
+        if np.isnan(sample).all():
+            raise _no_parallax(pair)
+    low, high = np.nanpercentile(sample, [2, 98]).tolist()
     summary = Message(
         "Parallax runs towards {degrees:.0f}° from grid north and is mostly between {low:.2f} and "
         "{high:.2f} {unit}. It is not height: that needs the cameras, or LiDAR to calibrate on.",
@@ -90,3 +87,13 @@ def _tile(pair: OrthoPair, direction: Direction, tile: Grid, matcher: Matcher) -
     columns = math.ceil(tile.width * cos + tile.height * sin) + 4 * direction.margin
     turned = replace(chip(centre, direction.axis, pair.pixel, (rows, columns)), crs=tile.crs)
     return resample(pair.parallax(turned, matcher), turned, tile, "near")
+
+
+def _no_parallax(pair: OrthoPair) -> UserError:
+    return UserError(
+        "no_parallax",
+        "{first} and {second} show no parallax along one line. The land is flat, or they are not "
+        "one orthophoto per frame. Ask the supplier for the raw frames.",
+        first=pair.first.image.source,
+        second=pair.second.image.source,
+    )

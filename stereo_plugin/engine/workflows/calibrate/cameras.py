@@ -16,6 +16,7 @@ from ...calibration.projection import find_projection
 from ...calibration.verdict import Quality, calibrate
 from ...formats import crs as systems
 from ...formats.cog import write_cog
+from ...formats.images import Image
 from ...formats.outputs import Outputs
 from ...formats.polygons import Polygons
 from ...formats.references import Reference, open_reference
@@ -75,7 +76,7 @@ def find_cameras(job: Reconstruct, outputs: Outputs, report: Report) -> Calibrat
         _write_surface(ground_draft, projection.surface)
     centres, qualities = calibrate(evidence, sites.patches)
     names = [image.name for image in images]
-    _write_cameras(cameras_draft, names, centres / [1, 1, height_scale(crs)], crs)
+    _write_cameras(cameras_draft, images, centres / [1, 1, height_scale(crs)], crs)
 
     board = sites.patches.board
     outlines = [ring for site in sites.patches.sites for ring in board.black_outlines(site)]
@@ -166,11 +167,12 @@ def _write_surface(path: Path, surface: Terrain) -> None:
     write_cog(path, surface.grid, heights, unit=systems.height_unit_name(crs))
 
 
-def _write_cameras(path: Path, names: Sequence[str], centres: np.ndarray, crs: str) -> None:
+def _write_cameras(path: Path, images: Sequence[Image], centres: np.ndarray, crs: str) -> None:
+    """Rows hold whole paths: a bare name could be shared, or look like a spreadsheet's formula."""
     with path.open("w", newline="", encoding="utf-8") as file:
         table = csv.writer(file)
         table.writerow(["name", "x", "y", "z"])
-        table.writerows([name, *at.round(3)] for name, at in zip(names, centres, strict=True))
+        table.writerows([i.source, *at.round(3)] for i, at in zip(images, centres, strict=True))
     path.with_suffix(".prj").write_text(crs, encoding="utf-8")
 
 

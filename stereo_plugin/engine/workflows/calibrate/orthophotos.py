@@ -122,11 +122,12 @@ class OrthoPair:
         common = window_around(np.argwhere(np.isfinite(images).all(axis=0))[:, ::-1], _CONTEXT)
         rows, columns = common.intersection(grid.window).slices
         first, second = torch.from_numpy(images[:, rows, columns].copy())
-        # No range is found in water, cloud or a sliver of the overlap; other places may do.
-        with suppress(UserError):
-            if first.numel():
-                found = matcher.match(first, second, search or matcher.find_range(first, second))
-                parallax[rows, columns] = found.disparity.cpu().numpy() * grid.cell_size
+        if first.numel() and not search:
+            with suppress(UserError):  # water or cloud has no range; other places may do
+                search = matcher.find_range(first, second)
+        if first.numel() and search:
+            disparity = matcher.match(first, second, search).disparity
+            parallax[rows, columns] = disparity.cpu().numpy() * grid.cell_size
         return parallax
 
     def _probes(self, count: int) -> np.ndarray:

@@ -41,8 +41,19 @@ class _Drafts:
 
 
 def run(job: Reconstruct, report: Report) -> Result:
+    if job.calibrate_on:
+        return _calibrated(job, report)
     with ExitStack() as cleanup, Outputs(source_files(job)) as outputs:
         return reconstruct(job, report, outputs, cleanup, {})
+
+
+def _calibrated(job: Reconstruct, report: Report) -> Result:
+    from ..calibrate.cameras import find_cameras, reference_files  # needs torch at once
+
+    with ExitStack() as cleanup, Outputs([*source_files(job), *reference_files(job)]) as outputs:
+        found = find_cameras(job, outputs, report)
+        result = reconstruct(found.job, report, outputs, cleanup, found.fields)
+    return Result(result.values | found.fields, [*result.summary, *found.summary])
 
 
 def reconstruct(
