@@ -81,7 +81,7 @@ def measure(model: str, sgbm_seconds: float) -> dict[str, str]:
         "256 x 128 pair, whole process, s": (
             f"{min(as_process(command, model, tiny)[0] for _ in range(2)):.1f}"
         ),
-        "31 Mpx pair: times 8-path SGBM's speed on 1 Mpx": f"{30 * sgbm_seconds / float(words[0]):.2f}",
+        "31 Mpx pair: times SGBM's speed on 1 Mpx": f"{30 * sgbm_seconds / float(words[0]):.2f}",
         "31 Mpx pair: whole process, s": f"{whole:.0f}",
         "31 Mpx pair: peak memory, GB": f"{int(words[-1]) * 1024 / 1e9:.2f}",
     }

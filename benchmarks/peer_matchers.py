@@ -53,7 +53,7 @@ def pandora(
             np.array(Image.open(folder / f"left_{part}.tif"))
             for part in ("disparity", "validity_mask")
         )
-    return np.where(flags & pandora.constants.PANDORA_MSK_PIXEL_INVALID, np.nan, -disparity)
+    return np.where(flags & pandora.constants.Criteria.PANDORA_MSK_PIXEL_INVALID, np.nan, -disparity)
 
 
 PEERS = {
