@@ -17,7 +17,7 @@ from . import refusals
 from .blocks import Patches
 from .evidence import Evidence, group_medians
 from .fit import fit_centres
-from .verdict import FEWEST_RAISED, WORST_OFFSET
+from .verdict import FEWEST_RAISED, WORST_OFFSET, plausible_base
 
 _SMOOTHINGS_M = 0, 2, 5, 10, 20
 _REACHES_M = 12, 25, 50  # of a local correction
@@ -70,21 +70,24 @@ def _observe(
     pairs: Sequence[Evidence], patches: Patches, ground: Terrain, metre: float
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """The surface's place and height in each quarter of a block, and a pixel's worth of height."""
+    for pair in pairs:
+        # Without tall things, any scale would do: the correction would make up for it.
+        middles = pair.matches.mean(axis=0)
+        rise = patches.sample(patches.heights, pair.sites, middles) - middles[:, 2]
+        is_tall = (rise > _TALL_M * metre) & patches.sample(patches.known, pair.sites, middles)
+        if (is_tall & pair.is_raised).sum() < FEWEST_RAISED / 2:
+            raise refusals.flat(pair.title)
     centres = fit_centres(pairs, patches, may_float=True)
+    step = max(pair.pixel / plausible_base(pair, centres) for pair in pairs)
     found = []
     for pair in pairs:
-        pair, points, misfits = pair.on_smooth_ground(patches, centres)
-        # Without tall things, any scale would do: the correction would make up for it.
-        is_tall = points[:, 2] - misfits - ground.height_at(points) > _TALL_M * metre
-        if is_tall.sum() < FEWEST_RAISED / 2:
-            raise refusals.flat(pair.title)
+        pair, _, misfits = pair.on_smooth_ground(patches, centres)
         found.append(pair.matches.mean(axis=0) - np.outer(misfits, [0, 0, 1]))
     shown = np.concatenate(found)
     departures = shown - np.outer(ground.height_at(shown), [0, 0, 1])
     medians = group_medians(departures, patches.board.blocks_at(2 * shown), fewest=8)
     if len(medians) < 8:
         raise refusals.weak(pairs[0].title)
-    step = max(pair.pixel / pair.base_to_height(centres) for pair in pairs)
     return medians[:, :2], medians[:, 2] + ground.height_at(medians), step
 
 

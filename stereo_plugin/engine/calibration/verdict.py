@@ -21,6 +21,7 @@ _LEAST_AGREEMENT = 50  # per cent
 WORST_OFFSET = 1.0
 _AGREES = 1.5
 _WORST_HEIGHT, _WORST_POSITION = 1.0, 4.0
+_WORST_LEAN = 0.03  # of a roof's height, on top of that
 
 
 @dataclass(frozen=True)
@@ -47,18 +48,25 @@ def calibrate(pairs: Sequence[Evidence], patches: Patches) -> tuple[np.ndarray, 
         quality = Quality(*agreement, *_uncertainty(pair, centres, halves))
         if not (
             quality.height_uncertainty * quality.base_to_height < _WORST_HEIGHT * pair.pixel
-            and quality.position_uncertainty < _WORST_POSITION * pair.pixel
+            and quality.position_uncertainty
+            < _WORST_POSITION * pair.pixel + _WORST_LEAN * quality.relief
         ):
             raise refusals.weak(pair.title)
         qualities.append(quality)
     return centres, qualities
 
 
-def _agreement(pair: Evidence, patches: Patches, centres: np.ndarray) -> tuple[float, float, float]:
+def plausible_base(pair: Evidence, centres: np.ndarray) -> float:
+    """The base-to-height ratio. A fit to the wrong surface runs off to one that no survey has."""
     ratio = pair.base_to_height(centres)
-    step = pair.pixel / ratio
     if not BASE_TO_HEIGHT[0] < ratio < BASE_TO_HEIGHT[1]:
         raise refusals.other_surface(pair.title)
+    return ratio
+
+
+def _agreement(pair: Evidence, patches: Patches, centres: np.ndarray) -> tuple[float, float, float]:
+    ratio = plausible_base(pair, centres)
+    step = pair.pixel / ratio
     pair, points, misfits = pair.on_smooth_ground(patches, centres)
     medians = group_medians(misfits, patches.board.blocks_at(points), _FEWEST_PER_BLOCK)
     if not len(medians) or pair.is_raised.sum() < _FEWEST_PER_BLOCK:
