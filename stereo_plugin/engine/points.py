@@ -1,5 +1,6 @@
 """Reference points, and what their LiDAR classes mean."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,6 +47,10 @@ class Points:
 
     def __len__(self) -> int:
         return len(self.z)
+
+    def parts(self, size: int) -> Iterator["Points"]:
+        for start in range(0, len(self), size):
+            yield Points(*(values[start : start + size] for values in vars(self).values()))
 
     def where(self, chosen: np.ndarray) -> "Points":
         if chosen.all():

@@ -100,7 +100,7 @@ def test_filters(tmp_path, lidar):
     assert heights(min_area=40) == [7, -5]
     north = write_polygon(tmp_path / "north.geojson", (0, 0), (50, 0), (50, 20), (0, 20))
     assert heights(exclude=north) == [7, 8]
-    doubtful_south = np.where(np.indices((200, 200))[0] > 100, 0.1, 1)
+    doubtful_south = np.where(np.indices((200, 200))[0] > 110, 0.1, 1)
     write_dsm(tmp_path / "d_quality.tif", doubtful_south, CELL)
     assert heights() == [-5]
     assert heights(min_confidence=0) == [7, -5, 8]

@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 from html.parser import HTMLParser
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -38,6 +39,7 @@ def test_the_report_is_self_contained_and_names_stay_text(scene, tmp_path):
     assert not page.tags & {"script", "b", "link"}
     assert len(page.links) == 5
     assert all(link.startswith("data:image/png") for link in page.links)
+    assert str(Path(scene.dsm).parent) not in page.text
     for shown in (MARKUP, "<b>LiDAR</b>", "Z < 9999", f"{values['recall']:.1f}", "0.5 m cells"):
         assert shown in page.text
 

@@ -50,6 +50,10 @@ def test_tiles_a_folder_and_a_virtual_cloud_equal_the_whole(scene, tiles):
         assert figures(evaluate(scene.dsm, *references)) == scene.expected
 
 
+def test_partial_cover_is_mentioned(scene, tiles):
+    assert "% of the area at most" in texts(evaluate(scene.dsm, tiles / "1.LAZ")["warnings"])
+
+
 def test_copies_count_once(scene, tiles):
     (tiles / "0.copc.laz").write_bytes(b"QGIS was closed while it wrote this")
     shutil.copy(tiles / "1.LAZ", tiles / "1 - Copy.laz")

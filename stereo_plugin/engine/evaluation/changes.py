@@ -19,6 +19,7 @@ _LEAST_CELL = 0.3  # metres; finer cells only cost time
 _EDGE_PLAY = 1.0  # metres by which an edge may be misplaced
 _LEAST_WIDTH = 1.5  # metres
 _LASER_GAP = 1.5  # cells across which a laser point speaks for its neighbours
+_EVEN_ODDS = 5.0  # square metres of evidence
 _SQUARE = np.ones((3, 3), bool)
 
 
@@ -72,8 +73,11 @@ def compare(old: np.ndarray, new: np.ndarray, cell_metres: float, least: float) 
     unknown = np.isnan(heights)
     play, width = _disc(_EDGE_PLAY, cell_metres), _disc(_LEAST_WIDTH / 2, cell_metres)
     kinds, is_clear = np.zeros(old.shape, np.uint8), np.zeros(old.shape, bool)
+    # A hole in the DSM may hide what is still standing, so nothing beside it has clearly fallen.
+    holes = ndimage.binary_opening(np.isnan(new), _SQUARE)
     for kind, upper, lower in ((ROSE, new, old), (FELL, old, new)):
-        nearby = ndimage.maximum_filter(np.nan_to_num(lower, nan=-np.inf), footprint=play)
+        highest = np.where(holes & (kind == FELL), np.inf, np.nan_to_num(lower, nan=-np.inf))
+        nearby = ndimage.maximum_filter(highest, footprint=play)
         clear = (upper - nearby >= least) & ~unknown
         differs = _without_pinholes(upper - lower >= least, unknown)
         cores = ndimage.binary_opening(_without_pinholes(clear, unknown), width)
@@ -81,6 +85,15 @@ def compare(old: np.ndarray, new: np.ndarray, cell_metres: float, least: float) 
         kinds[ndimage.binary_dilation(cores, _SQUARE, reach, mask=differs)] = kind
         is_clear |= clear & (kinds == kind)
     return Differences(kinds, heights, is_clear)
+
+
+def confidence(is_clear: np.ndarray, quality: np.ndarray, cell_metres: float) -> float:
+    """From 0 to 1, growing with the area that is clear and well matched; not a probability.
+
+    `quality` is the matcher's confidence in each cell, as a share of what is usual in the DSM.
+    """
+    evidence = np.nansum(np.minimum(quality[is_clear], 1) ** 3) * cell_metres**2
+    return float(evidence / (evidence + _EVEN_ODDS))
 
 
 def _without_pinholes(cells: np.ndarray, unknown: np.ndarray) -> np.ndarray:

@@ -11,7 +11,8 @@ from ..points import NO_CLASS, class_name
 from .slope import BANDS, slope_bands
 from .surface import Surface
 from .tally import Tally
-from .tiles import PointTiles
+from .threads import in_threads
+from .tiles import PointTiles, Tile
 
 _CURVE_POINTS = 101
 
@@ -22,18 +23,25 @@ def tally_errors(
     distances: Sequence[float],
     slope_patch: int,
     report: Report,
-) -> list[Tally]:
-    tallies = [Tally(distances) for _ in surfaces]
-    done, total = 0, tiles.count
-    for tile in tiles:
-        report(Progress(Message("Scoring"), done, total))
-        bands = slope_bands(tile, slope_patch, tiles.cell_metres)
+) -> tuple[list[Tally], float]:
+    """A tally for each surface, and roughly how many square metres hold points."""
+
+    def tally_tile(tile: Tile) -> tuple[list[Tally], int]:
+        bands, occupied = slope_bands(tile, slope_patch, tiles.cell_metres)
+        tallies = [Tally(distances) for _ in surfaces]
         for surface, tally in zip(surfaces, tallies, strict=True):
             errors = surface.errors_in(tile)
             for batch in tile.batches():
                 tally.add(errors(batch), batch.classes, bands[batch.patches(slope_patch)])
-        done += tile.count
-    return tallies
+        return tallies, occupied
+
+    totals, patches, every = [Tally(distances) for _ in surfaces], 0, list(tiles)
+    for done, (tallies, occupied) in enumerate(in_threads(tally_tile, every), 1):
+        report(Progress(Message("Scoring"), done, len(every)))
+        patches += occupied
+        for total, tally in zip(totals, tallies, strict=True):
+            total.absorb(tally)
+    return totals, patches * (slope_patch * tiles.cell_metres) ** 2
 
 
 def score_row(surface: Surface, tally: Tally, curve_reach: float) -> dict[str, Any]:

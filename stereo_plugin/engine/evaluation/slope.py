@@ -11,8 +11,10 @@ _EDGES = (0, 5, 15, 30, 45, 90)  # degrees
 BANDS: list[tuple[int, int] | None] = [*pairwise(_EDGES), None]  # None: too few points
 
 
-def slope_bands(tile: Tile, patch: int, cell_size: float) -> np.ndarray:
-    """For each patch, the index in BANDS of the plane that fits its points. Cells in metres."""
+def slope_bands(tile: Tile, patch: int, cell_size: float) -> tuple[np.ndarray, int]:
+    """For each patch, the index in BANDS of the plane that fits its points; and how many
+    patches hold a point. `cell_size` is in metres.
+    """
     patches = (TILE // patch) ** 2
     sums = np.zeros((9, patches))
     for batch in tile.batches():
@@ -31,4 +33,4 @@ def slope_bands(tile: Tile, patch: int, cell_size: float) -> np.ndarray:
     degrees = np.degrees(np.arctan2(rise, determinant * cell_size))
     spread_out = determinant > 1e-4 * patch**4  # points along one scan line fix no plane
     bands[enough[spread_out]] = np.digitize(degrees[spread_out], _EDGES[1:-1])
-    return bands
+    return bands, int(np.count_nonzero(sums[0]))

@@ -74,10 +74,11 @@ class Tally:
         keys = (groups[measured] << _ERROR_BITS) + half
         keys += np.clip(steps, -half, half - 1).astype(np.int64)
         keys, counts = np.unique(keys, return_counts=True)
-        self._keys.append(keys)
-        self._counts.append(counts)
-        if sum(map(len, self._keys[1:])) > len(self._keys[0]) + 1_000_000:
-            self._merge()
+        self._keep([keys], [counts])
+
+    def absorb(self, other: "Tally") -> None:
+        self._outcomes += other._outcomes
+        self._keep(other._keys, other._counts)
 
     def classes(self) -> list[int]:
         return np.unique(self._groups() // _SLOPE_BANDS).tolist()
@@ -110,6 +111,12 @@ class Tally:
 
     def _groups(self) -> np.ndarray:
         return np.flatnonzero(self._outcomes.any(axis=1))
+
+    def _keep(self, keys: list[np.ndarray], counts: list[np.ndarray]) -> None:
+        self._keys += keys
+        self._counts += counts
+        if sum(map(len, self._keys[1:])) > len(self._keys[0]) + 1_000_000:
+            self._merge()
 
     def _merge(self) -> None:
         if len(self._keys) > 1:

@@ -1,6 +1,7 @@
 """Reference points sorted into the tiles of a grid, on disk, so that memory holds one tile."""
 
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
@@ -8,11 +9,13 @@ import numpy as np
 
 from ..grid import Grid, Window
 from ..points import Points
+from .threads import in_threads
 
 _TILE_BITS, _FRACTION_BITS = 10, 20
 TILE = 1 << _TILE_BITS  # cells per side
-_BATCH = 1_000_000
+_BATCH = 150_000  # points; arrays of this size stay in the processor's cache
 _STORED = np.dtype([("col", "u4"), ("row", "u4"), ("z", "f8"), ("class", "u2")])
+_Run = tuple[tuple[int, int], np.ndarray]  # a tile's row and column, and points in it
 
 
 @dataclass(frozen=True)
@@ -30,10 +33,28 @@ class Batch:
         return row * (TILE // size) + col
 
 
+class _Store:
+    """A scratch file that threads can share."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._lock = file, threading.Lock()
+
+    def append(self, points: np.ndarray) -> int:
+        with self._lock:
+            offset = self._file.seek(0, 2)
+            self._file.write(points.data)
+        return offset
+
+    def read(self, offset: int, count: int) -> bytes:
+        with self._lock:
+            self._file.seek(offset)
+            return self._file.read(count * _STORED.itemsize)
+
+
 @dataclass
 class Tile:
     window: Window
-    store: BinaryIO
+    store: _Store
     runs: list[tuple[int, int]] = field(default_factory=list)  # byte offsets and point counts
 
     @property
@@ -43,8 +64,7 @@ class Tile:
     def batches(self) -> Iterator[Batch]:
         held = bytearray()
         for number, (offset, count) in enumerate(self.runs, 1):
-            self.store.seek(offset)
-            held += self.store.read(count * _STORED.itemsize)
+            held += self.store.read(offset, count)
             if len(held) >= _BATCH * _STORED.itemsize or number == len(self.runs):
                 points, held = np.frombuffer(held, _STORED), bytearray()
                 col, row = (points[axis] / (1 << _FRACTION_BITS) for axis in ("col", "row"))
@@ -59,10 +79,10 @@ class Tile:
 class PointTiles:
     """The grid's cells continue beyond its edges, because points there count against recall."""
 
-    def __init__(self, grid: Grid, metres_per_unit: float, store: BinaryIO) -> None:
+    def __init__(self, grid: Grid, metres_per_unit: float, scratch: BinaryIO) -> None:
         self.grid = grid
         self.cell_metres = grid.cell_size * metres_per_unit
-        self._store = store
+        self._store = _Store(scratch)
         self._tiles: dict[tuple[int, int], Tile] = {}
 
     def __iter__(self) -> Iterator[Tile]:
@@ -78,7 +98,19 @@ class PointTiles:
         (top, left), (bottom, right) = np.sort(list(self._tiles), axis=0)[[0, -1]].tolist()
         return Window(left * TILE, top * TILE, (right - left + 1) * TILE, (bottom - top + 1) * TILE)
 
-    def add(self, points: Points) -> None:
+    def fill(self, chunks: Iterable[Points], choose: Callable[[Points], Points]) -> None:
+        """Stores what `choose` leaves of the points."""
+
+        def sort(chunk: Points) -> list[_Run]:
+            return [run for part in chunk.parts(_BATCH) for run in self._runs(choose(part))]
+
+        for runs in in_threads(sort, chunks):
+            for (down, across), stored in runs:
+                window = Window(across * TILE, down * TILE, TILE, TILE)
+                tile = self._tiles.setdefault((down, across), Tile(window, self._store))
+                tile.runs.append((self._store.append(stored), len(stored)))
+
+    def _runs(self, points: Points) -> Iterator[_Run]:
         if not len(points):
             return
         col, row = (
@@ -95,11 +127,7 @@ class PointTiles:
         # numpy sorts small integers in linear time.
         order = np.argsort(place.astype(np.min_scalar_type(place.max())), kind="stable")
         for run in np.split(order, np.flatnonzero(np.diff(place[order])) + 1):
-            down, across = int(row[run[0]]), int(col[run[0]])
-            window = Window(across * TILE, down * TILE, TILE, TILE)
-            tile = self._tiles.setdefault((down, across), Tile(window, self._store))
-            tile.runs.append((self._store.seek(0, 2), len(run)))
-            self._store.write(stored.take(run).tobytes())
+            yield (int(row[run[0]]), int(col[run[0]])), stored.take(run)
 
     def patch_holding(self, points: float) -> int:
         """The side, in cells, of the smallest squares that hold this many points on average."""

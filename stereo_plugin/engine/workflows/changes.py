@@ -73,8 +73,8 @@ def run(job: Changes, report: Report) -> Result:
         changes = [
             (outline, change)
             for kind, outline in outlines(found, crs, job.min_area / metres_per_unit(crs) ** 2)
-            if (change := _described(kind, outline, differences, least)).confidence
-            >= job.min_confidence
+            if (change := _described(kind, outline, differences))
+            and change.confidence >= job.min_confidence
         ]
         changes.sort(key=lambda each: -abs(each[1].volume_m3))
         write_changes(draft, changes, crs)
@@ -151,7 +151,7 @@ def _write_differences(
 ) -> float:
     """Returns the square metres in which both surfaces are known."""
     halo, every, compared = detection.halo(lattice.cell_metres), list(lattice.tiles), 0
-    quality = _quality(comparison.dsm, surface)
+    quality = _quality(comparison.dsm, surface, lattice.tiles)
     with CogWriter(path, lattice.grid, _BANDS, driver="GTiff") as writer:
         for done, tile in enumerate(every):
             comparison.report(Progress(Message("Comparing"), done, len(every)))
@@ -171,32 +171,38 @@ def _write_differences(
     return compared * lattice.cell_metres**2
 
 
-def _quality(dsm: HeightRaster, surface: Surface) -> Surface:
-    """The matcher's confidence, from the raster that `reconstruct` leaves beside a DSM; else 1."""
-    path = Path(dsm.source).with_name(Path(dsm.source).stem + "_quality.tif")
+def _quality(dsm: HeightRaster, surface: Surface, tiles: PointTiles) -> Surface:
+    """The matcher's confidence over its median, which differs by model; 1 where there is none."""
     shift = surface.shift and surface.shift._replace(z=0)
-    if path.is_file() and (quality := open_heights(path)).grid.transform == dsm.grid.transform:
-        return replace(surface, read=quality.read, shift=shift)
+    path = Path(dsm.source).with_name(Path(dsm.source).stem + "_quality.tif")
+    if path.is_file() and (raster := open_heights(path)).grid.transform == dsm.grid.transform:
+        quality = replace(surface, read=raster.read, shift=shift)
+        values = Sample.draw(tiles, quality, margin=0).heights
+        if (values > 0).any():
+            usual = np.median(values[values > 0])
+            return replace(quality, read=lambda window: raster.read(window) / usual)
     return replace(surface, read=lambda window: np.ones(window.shape, np.float32), shift=shift)
 
 
-def _described(kind: int, outline: Polygons, differences: HeightRaster, least: float) -> Change:
+def _described(kind: int, outline: Polygons, differences: HeightRaster) -> Change | None:
     window = differences.grid.window_of(outline.bounds)
     inside = outline.mask(differences.grid.subgrid(window))
     heights, is_clear, classes, quality = (
         differences.read(window, band)[inside] for band in range(2, len(_BANDS) + 1)
     )
     known = ~np.isnan(heights)
+    if not known.any():  # a pinhole that touches a change at a corner
+        return None
     heights, area = heights[known].astype(float), outline.area * metres_per_unit(outline.crs) ** 2
     old_class = int(np.bincount(classes[known].astype(int)).argmax())
-    confidence = is_clear.mean() * np.nan_to_num(quality[known], nan=1).mean()
+    cell_metres = differences.grid.cell_size * metres_per_unit(outline.crs)
     return Change(
         change="rose" if kind == detection.ROSE else "fell",
         area_m2=round(area, 2),
         height_m=round(float(np.median(heights)), 2),
         max_height_m=round(float(heights[np.abs(heights).argmax()]), 2),
         volume_m3=round(float(heights.mean()) * area, 1),
-        confidence=round(float(confidence), 2),
+        confidence=round(detection.confidence(is_clear > 0, quality, cell_metres), 2),
         old_class=None if old_class == NO_CLASS else old_class,
         old_class_name=str(class_name(old_class)),
     )

@@ -20,6 +20,7 @@ from ..formats.heights import HeightRaster, open_heights
 from ..formats.polygons import Polygons, read_polygons
 from ..formats.references import Reference, open_reference
 from ..grid import Bounds, Window
+from ..points import Points
 
 # Millimetre coordinates often lie exactly on a cell's edge. This step, in map units, puts them
 # in the cell to the south-east however they were rounded on their way.
@@ -42,7 +43,14 @@ class Comparison:
         area, area_source = _area_of(job, dsm)
         reference = open_reference(job.references, job, dsm.grid.crs)
         reference.interpolate_coarse_rasters(dsm.grid)
-        return cls(dsm, area, area_source, reference, report)
+        comparison = cls(dsm, area, area_source, reference, report)
+        if dsm.metres_per_height_unit != 1:
+            message = Message(
+                "The DSM's heights are read in units of {size:.7g} m. All figures are in metres.",
+                size=dsm.metres_per_height_unit,
+            )
+            comparison.note(message)
+        return comparison
 
     @property
     def area_m2(self) -> float:
@@ -69,11 +77,14 @@ class Comparison:
                 file=self.dsm.source,
             )
         area = Area.from_wkt(self.area.wkt)
-        with TemporaryFile() as store:
-            tiles = PointTiles(grid, metres_per_unit(grid.crs), store)
-            for points in self.reference.chunks(self.area.bounds.padded(_NUDGE), self.report):
-                points = replace(points, x=points.x + _NUDGE, y=points.y - _NUDGE)
-                tiles.add(points.where(area.contains(points.x, points.y)))
+
+        def in_area(points: Points) -> Points:
+            points = replace(points, x=points.x + _NUDGE, y=points.y - _NUDGE)
+            return points.where(area.contains(points.x, points.y))
+
+        with TemporaryFile() as scratch:
+            tiles = PointTiles(grid, metres_per_unit(grid.crs), scratch)
+            tiles.fill(self.reference.chunks(self.area.bounds.padded(_NUDGE), self.report), in_area)
             if not tiles.count:
                 raise UserError(
                     "reference_misses",

@@ -30,6 +30,7 @@ from ..grid import Grid, Window
 from .comparison import Comparison, open_dsm
 
 RESULT_VERSION = 1
+_MOSTLY = 0.7
 _OUTPUTS = ("difference", "report", "csv", "json_file")
 _OF_THE_ROW_ONLY = ("name", "role", "aligned", "curve")
 
@@ -49,7 +50,8 @@ def run(job: Evaluate, report: Report) -> Result:
         with comparison.points() as tiles:
             surfaces = _checked_and_aligned(job, comparison, tiles, surfaces)
             patch = tiles.patch_holding(POINTS_PER_PATCH)
-            tallies = tally_errors(tiles, surfaces, job.distance, patch, report)
+            tallies, covered_m2 = tally_errors(tiles, surfaces, job.distance, patch, report)
+            _mention_gaps(comparison, covered_m2 / comparison.area_m2)
             values = _values(job, comparison, tiles, surfaces, tallies)
             values |= {"held_out": held_out, "slope_patch": patch * tiles.cell_metres}
             values["scope"] = scope(values)
@@ -90,7 +92,11 @@ def _surfaces(job: Evaluate, comparison: Comparison, compared: list[HeightRaster
     if len(job.label) > len(sources):
         raise UserError("bad_option", "There are more names than DSMs. Give one for each DSM.")
     files = [Path(source).name for source in sources]
-    defaults = files if len(set(files)) == len(files) else sources
+    defaults = (
+        files
+        if len(set(files)) == len(files)
+        else [str(Path(*Path(s).parts[-2:])) for s in sources]
+    )
     first, *names = (label or default for label, default in zip_longest(job.label, defaults))
     grid = comparison.dsm.grid
     surfaces = [comparison.surface(first)]
@@ -144,6 +150,16 @@ def _checked_and_aligned(
     return rows
 
 
+def _mention_gaps(comparison: Comparison, covered: float) -> None:
+    if covered < _MOSTLY:
+        message = Message(
+            "The reference covers about {share:.2g}% of the area at most. The scores say nothing "
+            "about the rest.",
+            share=100 * covered,
+        )
+        comparison.note(message, warning=True)
+
+
 def _values(
     job: Evaluate,
     comparison: Comparison,
@@ -175,7 +191,7 @@ def _values(
         "cell_size": tiles.cell_metres,
         "crs": crs_name(horizontal(crs)),
         "height_datum": vertical_datum(crs),
-        "references": [ReferenceSource.parse(text).name or text for text in job.references],
+        "references": [ReferenceSource.parse(text).title for text in job.references],
         "reference_files": comparison.reference.files,
         "notes": comparison.notes,
         "warnings": comparison.warnings,

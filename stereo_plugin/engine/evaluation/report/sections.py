@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ....protocol.jobs.evaluate import Evaluate
 from ....protocol.messages import Message
+from ....protocol.options import Kind
 from ....protocol.references import ReferenceSource
 from ..maps import Overview
 from ..surface import Surface
@@ -150,10 +151,11 @@ def _breakdowns(page: Page, values: Values) -> None:
 
 def _inputs(page: Page, job: Evaluate, values: Values) -> None:
     page.heading(Message("Inputs and settings"))
-    files = values["reference_files"]
+    # Names only: the report leaves the house, and paths tell of its users and servers.
+    files = [Path(file).name for file in values["reference_files"]]
     listed = "\n".join(files[:_FILES_LISTED] + ["…"] * (len(files) > _FILES_LISTED))
     rows: list[Sequence[Text]] = [
-        (Message("DSM"), "\n".join([job.dsm, *job.compare])),
+        (Message("DSM"), "\n".join(Path(dsm).name for dsm in (job.dsm, *job.compare))),
         (Message("CRS"), values["crs"]),
         (Message("Height datum"), values["height_datum"] or Message("unknown")),
         (Message("Reference"), "\n".join(values["references"])),
@@ -166,13 +168,15 @@ def _inputs(page: Page, job: Evaluate, values: Values) -> None:
             (Message("Filter"), source.subset),
         ]
         rows += [
-            (Message("{name}: {text}", name=source.name or source.path, text=label), str(value))
+            (Message("{name}: {text}", name=source.title, text=label), str(value))
             for label, value in layer
             if value
         ]
     for name, declared, _ in job.options():
         value = getattr(job, name)
         if name in _SETTINGS and value is not None:
+            if declared.kind is Kind.POLYGONS:
+                value = Path(value).name
             words = {True: Message("yes"), False: Message("no")}
             rows.append((page.translate(declared.label), words.get(value, value)))
     page.table([], rows, "settings")

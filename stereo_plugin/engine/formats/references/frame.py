@@ -16,6 +16,7 @@ from ..crs import (
     metres_per_height_unit,
     metres_per_unit,
     parse_crs,
+    same_horizontal,
     transform_xy,
     vertical,
     vertical_datum,
@@ -34,10 +35,11 @@ class Frame:
     metres_per_z: float
     is_z_unit_assumed: bool
     z_offset: float
+    overruled: str  # the name of a CRS that the file states and the analyst has replaced
 
     @classmethod
     def of(cls, reader: Reader, job: ReferenceJob, target: str) -> "Frame":
-        stated, assigned = reader.header.crs, job.reference_crs or reader.source.crs
+        stated, assigned = reader.header.crs, reader.source.crs or job.reference_crs
         if not (stated or assigned):
             raise _no_crs(reader, target)
         crs, unit = parse_crs(assigned or stated), reader.header.metres_per_z
@@ -49,7 +51,9 @@ class Frame:
             crs = with_heights(crs, stated) if assigned else crs
         unit = _UNITS.get(job.reference_z_unit, unit)
         is_assumed = unit is None and not _has_heights(crs)
-        return cls(crs, unit or metres_per_height_unit(crs), is_assumed, reader.source.z_offset)
+        overruled = crs_name(stated) if stated and not same_horizontal(stated, crs) else ""
+        unit = unit or metres_per_height_unit(crs)
+        return cls(crs, unit, is_assumed, reader.source.z_offset, overruled)
 
     def convert(self, points: Points, target: str) -> Points:
         """Map coordinates of `target`, NaN where there are none; heights in metres."""
@@ -66,6 +70,15 @@ class Frame:
 
     def notes(self, files: Message, target: str) -> list[Message]:
         notes = []
+        if self.overruled:
+            notes.append(
+                Message(
+                    "{files}: read as {crs}, in place of the stated {stated}.",
+                    files=files,
+                    crs=crs_name(self.crs),
+                    stated=self.overruled,
+                )
+            )
         if self.is_z_unit_assumed:
             unit = definition(self.crs).axis_info[0].unit_name
             notes.append(

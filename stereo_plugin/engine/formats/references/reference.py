@@ -91,8 +91,8 @@ class Reference:
         if any(left <= x <= right and bottom <= y <= top for x, y in placed):
             return UserError(
                 "no_reference",
-                "No point of {files} in the area is left by the filter and the chosen classes "
-                "and returns. Choose others.",
+                "{files} has no heights in the area, or none in the chosen classes, returns and "
+                "filter. Check the file and those choices.",
                 files=files,
             )
         return UserError(
