@@ -18,8 +18,8 @@ from stereo_plugin.engine.matching.model import Model
 from stereo_plugin.engine.matching.model_file import model_path, write_model
 
 RECIPES = {
-    "fast": (FAST, Schedule(steps=8000, rate=5e-3)),
-    "accurate": (ACCURATE, Schedule(steps=8000, rate=4e-3)),
+    "fast": (FAST, Schedule(steps=7000, rate=5e-3)),
+    "accurate": (ACCURATE, Schedule(steps=6750, rate=4e-3)),
 }
 _CHECKPOINT_EVERY, _VALIDATE_EVERY = 250, 1000
 
@@ -31,6 +31,7 @@ def validate(matcher: Matcher, pairs: list[Pair]) -> Score:
 
 def train_model(name: str, device: str) -> None:
     architecture, schedule = RECIPES[name]
+    torch.set_flush_denormal(True)  # saturated weights give gradients that slow a CPU down
     torch.manual_seed(schedule.seed)
     matcher = Matcher(Model(architecture), *choose_device(device, print))
     optimiser = Soap(matcher.model.parameters(), schedule.rate)

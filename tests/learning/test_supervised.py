@@ -40,5 +40,5 @@ def test_one_loss_trains_every_network_through_the_crf():
 
 
 def test_the_rate_rises_holds_and_ends_near_zero():
-    rates = [Schedule(1000, 2.0).rate_at(step) for step in (0, 100, 500, 750, 999)]
-    np.testing.assert_allclose(rates, [2 / 60, 2, 2, 1, 0.004])
+    rates = [Schedule(1000, 2.0).rate_at(step) for step in (0, 100, 333, 750, 999)]
+    np.testing.assert_allclose(rates, [2 / 60, 2, 2, 0.75, 0.003])

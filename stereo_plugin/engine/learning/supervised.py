@@ -23,8 +23,8 @@ class Schedule:
     seed: int = 0
 
     def rate_at(self, step: int) -> float:
-        """Level for the first half, then down to nothing."""
-        return self.rate * min((step + 1) / _WARM_UP_STEPS, 1, 2 * (1 - step / self.steps))
+        """Level for the first third, then down to nothing."""
+        return self.rate * min((step + 1) / _WARM_UP_STEPS, 1, 1.5 * (1 - step / self.steps))
 
 
 def take_step(matcher: Matcher, optimiser: torch.optim.Optimizer, batch: Batch) -> float:
