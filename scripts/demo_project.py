@@ -41,6 +41,7 @@ def write_project(folder: Path) -> None:
         sys.exit(project.error())
     plugin.unload()
     project.clear()
+    iface.close()
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ make_importable()
 
 from qgis.core import QgsApplication, QgsProject  # noqa: E402
 from qgis.gui import QgsLayerTreeMapCanvasBridge, QgsMapCanvas, QgsMessageBar  # noqa: E402
+from qgis.PyQt import sip  # noqa: E402
 from qgis.PyQt.QtCore import QSettings  # noqa: E402
 from qgis.PyQt.QtWidgets import QMainWindow  # noqa: E402
 
@@ -38,6 +39,11 @@ class Interface:
         self.removeDockWidget = self.window.removeDockWidget
         self.addToolBarIcon = self.toolbar.addAction
         self.removeToolBarIcon = self.toolbar.removeAction
+
+    def close(self):
+        """Before QGIS exits, which deletes the layer tree that the canvas follows."""
+        sip.delete(self.bridge)
+        sip.delete(self.window)
 
     def mainWindow(self):
         return self.window

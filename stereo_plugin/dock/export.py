@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from qgis.gui import QgsFileWidget
-from qgis.PyQt.QtWidgets import QCheckBox, QMessageBox
+from qgis.PyQt.QtWidgets import QCheckBox
 
 from ..protocol.events import Result
 from ..protocol.jobs.export import Export
@@ -14,7 +14,7 @@ from .form import Form, option_names
 from .panel import Panel
 from .results import add_surface, reload_layers_of
 from .session import Action, Session
-from .widgets import as_tooltip
+from .widgets import as_rich_text
 
 
 class ExportPanel(Panel):
@@ -40,7 +40,7 @@ class ExportPanel(Panel):
         super().refresh()
         shift = self._shift()
         self.align.setVisible(shift is not None)
-        self.align.setToolTip(as_tooltip(", ".join(f"{metres:+.2f} m" for metres in shift or [])))
+        self.align.setToolTip(as_rich_text(", ".join(f"{metres:+.2f} m" for metres in shift or [])))
 
     def _shift(self) -> list[float] | None:
         pick = self.form["dsm"].value() or ""
@@ -57,15 +57,9 @@ class ExportPanel(Panel):
             output = Path(typed if Path(typed).suffix else f"{typed}.tif")
         else:
             output = self.session.new_path(f"{Path(values['dsm']).stem}_export", ".tif")
-        if output.exists() and not self._may_replace(output):
+        if output.exists() and not self.confirm(tr("{file} exists. Replace it?", file=output)):
             return []
         return [Export.from_values(values | self.form.outputs(output) | {"output": str(output)})]
-
-    def _may_replace(self, path: Path) -> bool:
-        buttons = QMessageBox.StandardButton
-        question = as_tooltip(tr("{file} exists. Replace it?", file=path))
-        answer = QMessageBox.question(self, self.title, question, defaultButton=buttons.No)
-        return answer == buttons.Yes
 
     def _show(self, job: Export, result: Result) -> None:
         if not reload_layers_of(job.output):

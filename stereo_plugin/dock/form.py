@@ -18,7 +18,7 @@ from . import fields
 from .fields import Field
 from .pickers import LayerField, LayerList
 from .session import Session, free_path
-from .widgets import as_tooltip
+from .widgets import as_rich_text
 
 _LABEL_WIDTH_IN_LETTERS = 17
 
@@ -61,7 +61,7 @@ class Form(QWidget):
                 self._defaults[name] = None if default is MISSING else default
                 rows = self.advanced if declared.advanced or name in folded else self.main
                 field = self._field(name, declared, self._defaults[name])
-                field.setToolTip(as_tooltip(translate(declared.help)))
+                field.setToolTip(as_rich_text(translate(declared.help)))
                 self._add(rows, name, translate(declared.label), field)
         self.more.setCollapsed(True)
         self.more.setHidden(not self.advanced.count())

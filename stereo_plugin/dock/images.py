@@ -44,9 +44,9 @@ class ImagesPanel(Panel):
         )
         self.footprints = Footprints(session.iface.mapCanvas())
         self.verdict = Notice()
-        self.table = self.form["images"].editor
-        self.table.setHeaderLabels([tr("Image"), tr("Camera")])
-        self.table.setHeaderHidden(False)
+        table = self.form["images"].editor
+        table.setHeaderLabels([tr("Image"), tr("Camera")])
+        table.setHeaderHidden(False)
         self.form.main.removeRow(0)  # the header says it
 
         sample = Action("sample", tr("Load sample project"), self._sample_jobs, self._show_sample)
@@ -61,6 +61,7 @@ class ImagesPanel(Panel):
         self.add(self.form, self.summary)
 
         survey.checked.connect(self._show_check)
+        self.calibration.changed.connect(self._show_check)
         session.iface.mapCanvas().destinationCrsChanged.connect(self._draw_footprints)
         self._show_check()
 
@@ -88,8 +89,10 @@ class ImagesPanel(Panel):
 
     def _show_check(self) -> None:
         survey = self._survey
-        lacks_cameras = survey.problem is not None and survey.problem.code == "no_cameras"
-        if lacks_cameras:
+        calibrates = bool(survey.value("calibrate_on"))
+        if survey.has_no_cameras() and calibrates:
+            self.verdict.say(tr("Reconstruct will first find the cameras from the reference."))
+        elif survey.has_no_cameras():
             why = tr(
                 "Cameras are needed, even for orthophotos: parallax becomes height only through "
                 "the places that the images were taken from."
@@ -106,7 +109,7 @@ class ImagesPanel(Panel):
             self.verdict.say(tr("Tick two or more overlapping images, or add their folder."))
         self.check_again.setEnabled(bool(survey.problem or survey.result))
         if not survey.is_checking():
-            self.without_cameras.setVisible(lacks_cameras or bool(survey.value("calibrate_on")))
+            self.without_cameras.setVisible(survey.has_no_cameras() or calibrates)
         self.type_positions.setEnabled(survey.result is not None)
         self._show_cameras(survey.result.values["images"] if survey.result else [])
         self._draw_footprints()
@@ -175,6 +178,11 @@ class ImagesPanel(Panel):
         self.reveal(self.summary)
 
     def _sample_jobs(self) -> list[Job]:
+        question = tr(
+            "The sample will take the place of the images and cameras chosen here. Go on?"
+        )
+        if self.form["images"].value() and not self.confirm(question):
+            return []
         return [MakeSample(output=str(self.session.new_path("sample")))]
 
     def _show_sample(self, job: MakeSample, result: Result) -> None:

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass
+from pathlib import Path
 
 from qgis.core import QgsSettings
 
@@ -32,12 +33,13 @@ def unfinished() -> list[Plan]:
     if stored.get("version") != _VERSION:
         return []
     try:
-        return [
+        plans = [
             Plan(action, tuple(JOBS[command].from_values(values) for command, values in jobs))
             for action, jobs in stored["plans"]
         ]
     except (KeyError, TypeError, UserError):  # the jobs of another release
         return []
+    return [plan for plan in plans if not Path(plan.goal).exists()]  # resuming would replace it
 
 
 def remember(plan: Plan) -> None:

@@ -50,7 +50,7 @@ class LearnPanel(Panel):
         self.add(self.pictures, self.models)
 
         label = tr("Adapt to my imagery")
-        learn = Action("learn", label, self._jobs, self._show, survey.lacks, resumable=True)
+        learn = Action("learn", label, self._jobs, self._show, self._lacks, resumable=True)
         self.footer.addWidget(self.button(learn))
         session.heard.connect(self._plot)
 
@@ -60,6 +60,11 @@ class LearnPanel(Panel):
         for plot in self.plots.values():
             plot.draw([[]])
             plot.setVisible(self.is_running())
+
+    def _lacks(self) -> str:
+        if self._survey.has_no_cameras():
+            return tr("Learning needs the cameras. Give them under Images.")
+        return self._survey.lacks()
 
     def _jobs(self) -> list[Job]:
         output = self.session.new_path("model", ".safetensors")

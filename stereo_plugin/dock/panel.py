@@ -9,15 +9,23 @@ from typing import Any
 
 from qgis.gui import QgsScrollArea
 from qgis.PyQt.QtCore import Qt, QTimer
-from qgis.PyQt.QtWidgets import QAbstractButton, QHBoxLayout, QLayout, QVBoxLayout, QWidget
+from qgis.PyQt.QtWidgets import (
+    QAbstractButton,
+    QHBoxLayout,
+    QLayout,
+    QMessageBox,
+    QVBoxLayout,
+    QWidget,
+)
 
-from ..protocol.events import Event, Failure, Note, Result
+from ..algorithms.algorithm import device_text
+from ..protocol.events import DeviceUsed, Event, Failure, Note, Result
 from ..protocol.messages import Message, UserError
 from ..translation import spoken, tr
 from .form import Form
 from .interrupted import Plan
 from .session import Action, Session
-from .widgets import Notice, Paragraph, Tone, as_tooltip, push_button, tool_button
+from .widgets import Notice, Paragraph, Tone, as_rich_text, push_button, tool_button
 
 
 class Panel(QWidget):
@@ -29,6 +37,7 @@ class Panel(QWidget):
         self.summary, self.problem, self.hint = Notice(), Notice(), Paragraph()
         self.footer = QHBoxLayout()
         self._warnings: list[str] = []
+        self._device = ""
 
         content = QWidget()
         self.body = QVBoxLayout(content)
@@ -92,6 +101,11 @@ class Panel(QWidget):
             )
         return None
 
+    def confirm(self, question: str) -> bool:
+        answers = QMessageBox.StandardButton
+        text = as_rich_text(question)
+        return QMessageBox.question(self, self.title, text, defaultButton=answers.No) == answers.Yes
+
     def complain(self, message: Message) -> None:
         self.problem.say(spoken(message), Tone.BAD)
         if not self.isVisible():
@@ -105,7 +119,7 @@ class Panel(QWidget):
             if self.session.plan is not None:
                 lacks = tr("Wait for the running job, or cancel it.")
             button.setEnabled(not lacks)
-            button.setToolTip(as_tooltip(lacks or action.help or action.label))
+            button.setToolTip(as_rich_text(lacks or action.help or action.label))
             hints.append(lacks)
         self.hint.say("" if self.is_running() else hints[0])
 
@@ -117,7 +131,7 @@ class Panel(QWidget):
         self.problem.say("")
 
     def show_summary(self, lines: list[Message], tone: Tone = Tone.GOOD) -> None:
-        texts = dict.fromkeys([*map(spoken, lines), *self._warnings])
+        texts = dict.fromkeys(filter(None, [*map(spoken, lines), *self._warnings, self._device]))
         self.summary.say("\n".join(texts), Tone.WARNING if self._warnings else tone)
 
     def reveal(self, widget: QWidget) -> None:
@@ -130,12 +144,14 @@ class Panel(QWidget):
 
     def _begin(self, key: str) -> None:
         if key in self.buttons:
-            self._warnings = []
+            self._warnings, self._device = [], ""
             self.clear_results()
 
     def _hear(self, event: Event) -> None:
         if self.is_running() and isinstance(event, Note) and event.warning:
             self._warnings.append(spoken(event.message))
+        elif self.is_running() and isinstance(event, DeviceUsed):
+            self._device = device_text(event)
 
     def _end(self, key: str, outcome: Result | Failure | None) -> None:
         if key not in self.buttons or outcome is None:

@@ -17,7 +17,7 @@ from ..protocol.options import Kind, Option
 from ..translation import tr
 from .fields import Field
 from .results import Role, role_of
-from .widgets import as_tooltip, tool_button
+from .widgets import as_rich_text, tool_button
 
 Pick = QgsMapLayer | str  # a layer, or the path of a file or folder
 
@@ -148,6 +148,8 @@ class LayerList(Field):
         for item in self.items():
             is_picked = item.data(0, _KEY) in picks
             item.setCheckState(0, Qt.CheckState.Checked if is_picked else Qt.CheckState.Unchecked)
+        self._settled.stop()
+        self.changed.emit()
 
     def job_values(self, name: str, copies: Path | None) -> dict[str, Any]:
         sources = [_source(pick, self._declared.kind, copies) for _, pick in self.ticked()]
@@ -180,7 +182,7 @@ class LayerList(Field):
         item.setCheckState(0, Qt.CheckState.Unchecked)
         row = self.editor.topLevelItemCount()
         if isinstance(pick, str):
-            item.setToolTip(0, as_tooltip(pick))
+            item.setToolTip(0, as_rich_text(pick))
         else:
             item.setIcon(0, QgsIconUtils.iconForLayer(pick))
             pick.nameChanged.connect(self._rename)

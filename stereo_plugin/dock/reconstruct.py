@@ -1,10 +1,23 @@
 """The Reconstruct panel."""
 
+import math
+from contextlib import suppress
+from typing import Any
+
+from qgis.core import (
+    QgsCoordinateReferenceSystem,
+    QgsCoordinateTransform,
+    QgsCsException,
+    QgsGeometry,
+    QgsProject,
+    QgsRectangle,
+)
 from qgis.gui import QgsFileWidget
 
 from ..algorithms.values import extent_values
 from ..protocol.events import Result
 from ..protocol.jobs.reconstruct import Reconstruct
+from ..protocol.messages import Message
 from ..protocol.options import Job
 from ..translation import spoken, tr
 from . import images
@@ -14,7 +27,10 @@ from .panel import Panel
 from .results import add_surface, use_as_terrain
 from .session import Action, Session
 from .survey import Survey
-from .widgets import Notice, as_tooltip, row_of
+from .widgets import Notice, as_rich_text, row_of
+
+_PREVIEW_PIXELS = 2e6
+_MOST_DOWNSCALE = 16
 
 
 class ReconstructPanel(Panel):
@@ -33,7 +49,11 @@ class ReconstructPanel(Panel):
             "reconstruct", tr("Reconstruct"), self._jobs, self._show, survey.lacks, resumable=True
         )
         preview = Action(
-            "preview", tr("Preview this view"), self._preview_jobs, self._show_preview, survey.lacks
+            "preview",
+            tr("Preview this view"),
+            self._preview_jobs,
+            self._show_preview,
+            self._lacks_for_preview,
         )
         run = self.button(whole)
         self.footer.addLayout(row_of(self.button(preview), run))
@@ -43,7 +63,7 @@ class ReconstructPanel(Panel):
         super().refresh()
         line = self.folder.editor.lineEdit()
         line.setPlaceholderText(str(self.session.folder))
-        line.setToolTip(as_tooltip(str(self.session.folder)))
+        line.setToolTip(as_rich_text(str(self.session.folder)))
         checked = None if self._survey.problem or self.summary.text() else self._survey.result
         self.forecast.say("\n".join(map(spoken, checked.summary)) if checked else "")
 
@@ -55,20 +75,53 @@ class ReconstructPanel(Panel):
         extras = self.form.outputs(output)
         return [self._survey.job(Reconstruct, output=str(output), **extras)]
 
+    def _lacks_for_preview(self) -> str:
+        return tr("Wait for the check.") if self._survey.is_checking() else self._survey.lacks()
+
     def _preview_jobs(self) -> list[Job]:
         canvas = self.session.iface.mapCanvas()
-        view = extent_values("extent", canvas.extent(), canvas.mapSettings().destinationCrs())
+        crs = canvas.mapSettings().destinationCrs()
+        own = extent_values("extent", canvas.extent(), crs) | {"max_pairs": 1, "scheduler": None}
+        if self._survey.result is not None:
+            factor = preview_downscale(self._survey.result.values, canvas.extent(), crs)
+            if factor > self.form["downscale"].value():
+                own |= {"downscale": factor, "resolution": None}
         output = self.session.new_path("preview", ".tif")
-        return [self._survey.job(Reconstruct, output=str(output), scheduler=None, **view)]
+        return [self._survey.job(Reconstruct, output=str(output), **own)]
 
     def _show_preview(self, job: Reconstruct, result: Result) -> None:
         add_surface(job.output, result.values["height_range"], result.values["quality"])
-        self.show_summary(result.summary)
+        lines = [*result.summary, Message("A preview measures each place with one pair only.")]
+        if job.downscale > self.form["downscale"].value():
+            lines.append(
+                Message(
+                    "The images were reduced {factor} times, to be quick. Zoom in for full detail.",
+                    factor=job.downscale,
+                )
+            )
+        self.show_summary(lines)
 
     def _show(self, job: Reconstruct, result: Result) -> None:
-        surface = add_surface(job.output, result.values["height_range"], result.values["quality"])
+        values = result.values
+        surface = add_surface(job.output, values["height_range"], values["quality"], job.points)
         use_as_terrain(surface)
         self.show_summary(result.summary)
         self.session.surface_made.emit(surface)
         if references := self._survey.value("calibrate_on"):
             self.session.references_suggested.emit(references)
+
+
+def preview_downscale(
+    checked: dict[str, Any], view: QgsRectangle, view_crs: QgsCoordinateReferenceSystem
+) -> int:
+    """The reduction that leaves only a few megapixels of the survey in the view."""
+    sized = [image for image in checked["images"] if image["footprint"] and image["pixel_size"]]
+    if not sized:
+        return 1
+    covered = QgsGeometry.unaryUnion([QgsGeometry.fromWkt(image["footprint"]) for image in sized])
+    crs = QgsCoordinateReferenceSystem(checked["crs"])
+    with suppress(QgsCsException):  # a view too wide for the survey's CRS shows all of the survey
+        transform = QgsCoordinateTransform(view_crs, crs, QgsProject.instance())
+        covered = covered.clipped(transform.transformBoundingBox(view))
+    pixels = max(covered.area(), 0) / min(image["pixel_size"] for image in sized) ** 2
+    return min(max(math.ceil(math.sqrt(pixels / _PREVIEW_PIXELS)), 1), _MOST_DOWNSCALE)

@@ -9,6 +9,7 @@ from qgis.core import (
     QgsLayerTreeGroup,
     QgsLineSymbol,
     QgsMapLayer,
+    QgsPointCloudLayer,
     QgsProject,
     QgsRasterDemTerrainProvider,
     QgsRasterLayer,
@@ -71,7 +72,10 @@ def raster(path: str, name: str = "") -> QgsRasterLayer:
 
 
 def add_surface(
-    path: str, height_range: list[float] | None = None, quality: str | None = None
+    path: str,
+    height_range: list[float] | None = None,
+    quality: str | None = None,
+    points: str | None = None,
 ) -> QgsRasterLayer:
     """Colour relief over hillshade, in a group of their own."""
     name = Path(path).stem
@@ -83,7 +87,15 @@ def add_surface(
         confidence = raster(quality, tr("{name} confidence", name=name))
         style_ramp(confidence, "viridis", [0, 1])
         add_layer(confidence, group, Role.PICTURE, shown=False)
+    if points:
+        add_point_cloud(points, group)
     return surface
+
+
+def add_point_cloud(path: str, group: QgsLayerTreeGroup) -> QgsPointCloudLayer | None:
+    """Unticked. Not every QGIS is built with PDAL."""
+    cloud = QgsPointCloudLayer(path, Path(path).stem, "pdal")
+    return add_layer(cloud, group, shown=False) if cloud.isValid() else None
 
 
 def add_difference(path: str, dsm: str, group_name: str) -> None:

@@ -1,5 +1,7 @@
 """One job in QGIS's task manager, by way of its Processing algorithm."""
 
+from types import SimpleNamespace
+
 from qgis.core import (
     QgsApplication,
     QgsProcessingAlgRunnerTask,
@@ -19,9 +21,9 @@ from ..runner.child import CANCELLED
 
 
 def start_task(task: QgsTask) -> None:
-    # The manager keeps only a task's C++ half. This connection keeps the rest for just as long,
-    # even past the unloading of the plugin.
-    task.destroyed.connect(lambda: task)
+    # The manager keeps only a task's C++ half. A property is hidden from the garbage collector,
+    # so it keeps the rest for just as long, even past the unloading of the plugin.
+    task.setProperty("python_half", SimpleNamespace(task=task))
     QgsApplication.taskManager().addTask(task)
 
 

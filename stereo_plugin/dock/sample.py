@@ -1,11 +1,9 @@
 """The generated sample survey as layers."""
 
-from pathlib import Path
 from typing import Any
 
 from qgis.core import (
     QgsMapLayer,
-    QgsPointCloudLayer,
     QgsProject,
     QgsRasterLayer,
     QgsReferencedRectangle,
@@ -13,7 +11,7 @@ from qgis.core import (
 from qgis.gui import QgsMapCanvas
 
 from ..translation import tr
-from .results import add_layer, new_group, raster
+from .results import add_layer, add_point_cloud, new_group, raster
 
 
 def add_sample(
@@ -27,9 +25,7 @@ def add_sample(
         canvas.setDestinationCrs(dem.crs())
     group = new_group(tr("Sample survey"))
     add_layer(dem, group, shown=False)
-    cloud = QgsPointCloudLayer(files["lidar"], Path(files["lidar"]).stem, "pdal")
-    # Not every QGIS is built with PDAL, and the engine needs only the file.
-    lidar = add_layer(cloud, group, shown=False) if cloud.isValid() else files["lidar"]
+    lidar = add_point_cloud(files["lidar"], group) or files["lidar"]
     images = [add_layer(raster(path), group) for path in files["orthophotos"]]
     canvas.setReferencedExtent(QgsReferencedRectangle(images[0].extent(), images[0].crs()))
     canvas.refresh()

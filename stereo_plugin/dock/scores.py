@@ -9,7 +9,7 @@ from qgis.PyQt.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem, QVB
 
 from ..translation import tr
 from .plot import COLOURS, Plot
-from .widgets import as_tooltip, shrinkable
+from .widgets import as_rich_text, shrinkable
 
 
 class Scores(QWidget):
@@ -47,7 +47,7 @@ class Scores(QWidget):
         table.setHorizontalHeaderLabels(titles)
         for index, (score, colour) in enumerate(zip(scores, cycle(COLOURS))):
             name = QTableWidgetItem(_name(score))
-            name.setToolTip(as_tooltip(name.text()))
+            name.setToolTip(as_rich_text(name.text()))
             name.setData(Qt.ItemDataRole.DecorationRole, QColor(colour))
             table.setItem(2 * index, 0, name)
             table.setSpan(2 * index, 0, 1, len(titles))

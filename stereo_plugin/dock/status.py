@@ -11,7 +11,7 @@ from ..translation import spoken, tr, translate
 from . import interrupted
 from .interrupted import Plan
 from .session import Session
-from .widgets import Notice, Paragraph, Tone, as_tooltip, push_button, row_of
+from .widgets import Notice, Paragraph, Tone, as_rich_text, push_button, row_of
 
 _SECONDS_BEFORE_ESTIMATING = 2
 
@@ -73,7 +73,7 @@ class Status(QWidget):
         self.progress = ProgressStrip()
         self.progress.cancel.clicked.connect(session.cancel)
         self.offer, self._offer_text = QWidget(), Notice()
-        self.resume = push_button(tr("Resume"), lambda: session.start(interrupted.unfinished()[-1]))
+        self.resume = push_button(tr("Resume"), self._resume)
         self.dismiss = push_button(tr("Dismiss"), self._dismiss)
         offer = QVBoxLayout(self.offer)
         offer.setContentsMargins(6, 0, 6, 4)
@@ -104,7 +104,12 @@ class Status(QWidget):
         if plans:
             goal = Path(plans[-1].goal)
             self._offer_text.say(tr("{file} is unfinished.", file=goal.name), Tone.WARNING)
-            self._offer_text.setToolTip(as_tooltip(str(goal)))
+            self._offer_text.setToolTip(as_rich_text(str(goal)))
+
+    def _resume(self) -> None:
+        self._rest()
+        for plan in interrupted.unfinished()[-1:]:
+            self._session.start(plan)
 
     def _dismiss(self) -> None:
         for plan in interrupted.unfinished()[-1:]:

@@ -50,12 +50,16 @@ class Survey(QObject):
     def is_checking(self) -> bool:
         return self._timer.isActive() or self._run is not None
 
+    def has_no_cameras(self) -> bool:
+        return self.problem is not None and self.problem.code == "no_cameras"
+
     def lacks_images(self) -> str:
         return "" if self.value("images") else tr("Tick the overlapping images under Images.")
 
     def lacks(self) -> str:
-        if self.problem and self.problem.code == "no_cameras":
-            return tr("Give the cameras under Images, or calibrate on LiDAR there.")
+        if self.has_no_cameras():
+            advice = tr("Give the cameras under Images, or calibrate on LiDAR there.")
+            return "" if self.value("calibrate_on") else advice
         if self.problem:
             return tr("The check has found a problem; see Images.")
         return self.lacks_images()

@@ -53,8 +53,8 @@ class Notice(Paragraph):
         super().say(re.sub(r"(?<=\w[/\\])(?=[^\s/\\]{3})", "\N{ZERO WIDTH SPACE}", text))
 
 
-def as_tooltip(text: str) -> str:
-    """Wraps, and shows markup as text."""
+def as_rich_text(text: str) -> str:
+    """For tooltips and message boxes: it wraps, and any markup in it stays text."""
     return f"<p>{escape(text)}</p>" if text else ""
 
 

@@ -28,7 +28,8 @@ def qapp(tmp_path_factory):
 def iface(qapp):
     interface = Interface()
     interface.window.show()
-    return interface
+    yield interface
+    interface.close()
 
 
 @pytest.fixture

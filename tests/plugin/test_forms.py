@@ -6,12 +6,14 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from qgis.core import QgsCoordinateReferenceSystem, QgsRectangle
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtGui import QFont
 from qgis.PyQt.QtWidgets import QApplication, QScrollArea
 
 from stereo_plugin.dock.form import option_names
 from stereo_plugin.dock.plot import ticks
+from stereo_plugin.dock.reconstruct import preview_downscale
 from stereo_plugin.protocol.jobs.reconstruct import Reconstruct
 
 
@@ -129,6 +131,22 @@ def test_the_tab_key_reaches_every_field_in_order(dock, qtbot):
             qtbot.keyClick(QApplication.focusWidget(), Qt.Key.Key_Tab)
             reached |= {f: None for f in fields if f.isAncestorOf(QApplication.focusWidget())}
         assert list(reached) == sorted(fields, key=lambda f: f.mapTo(panel, f.rect().center()).y())
+
+
+@pytest.mark.parametrize(("metres_in_view", "factor"), [(100, 1), (550, 4), (10**5, 8)])
+def test_a_wide_preview_is_reduced_to_two_megapixels(qapp, metres_in_view, factor):
+    square = QgsRectangle(500_000, 5_400_000, 501_000, 5_401_000)  # 100 megapixels
+    images = [{"footprint": square.asWktPolygon(), "pixel_size": 0.1}]
+    view = QgsRectangle.fromCenterAndSize(square.center(), metres_in_view, metres_in_view)
+    crs = QgsCoordinateReferenceSystem("EPSG:25832")
+    assert preview_downscale({"images": images, "crs": crs.toWkt()}, view, crs) == factor
+
+
+def test_the_space_bar_unfolds_the_advanced_options(dock, qtbot):
+    more = dock.images.form.more
+    assert more.focusPolicy() & Qt.FocusPolicy.TabFocus
+    qtbot.keyClick(more.focusProxy() or more, Qt.Key.Key_Space)
+    assert not more.isCollapsed()
 
 
 @given(st.floats(-1e6, 1e6), st.floats(0, 1e6))

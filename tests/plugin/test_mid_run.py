@@ -1,5 +1,6 @@
 """Whatever happens during a run, QGIS stays healthy and no process is left."""
 
+import gc
 import os
 import signal
 
@@ -14,7 +15,9 @@ def running(analyst, stuck, small_town):
     """The values of a reconstruction that is under way."""
     analyst.describe(small_town)
     analyst.start(analyst.dock.reconstruct, "reconstruct")
-    return stuck.await_job()
+    values = stuck.await_job()
+    gc.collect()  # which must not take what the task's thread is using
+    return values
 
 
 def test_progress_shows_stage_share_and_device(running, dock, qtbot):

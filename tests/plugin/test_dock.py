@@ -1,0 +1,203 @@
+"""The dock's work, clicked through with the real engine."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from osgeo import gdal
+from qgis.core import QgsRectangle
+from qgis.PyQt.QtWidgets import QDialog, QMessageBox, QTableWidgetItem
+
+
+def table_of(scores):
+    table = scores.table
+    columns = range(table.columnCount())
+    return [
+        [table.item(row, 0).text(), *(table.item(row + 1, column).text() for column in columns)]
+        for row in range(0, table.rowCount(), 2)
+    ]
+
+
+def layer_named(project, name):
+    (layer,) = project.mapLayersByName(name)
+    return layer
+
+
+def test_from_layers_to_scores_and_export(analyst, dock, project, small_town):
+    analyst.describe(small_town)
+    dock.survey.check()
+    analyst.await_check()
+    assert [item.text(1) for item, _ in dock.images.form["images"].ticked()] == ["1_01", "1_02"]
+    assert dock.images.footprints.overlap.asGeometry().area() > 1000
+
+    analyst.run(dock.reconstruct, "reconstruct")
+    surface = layer_named(project, "dsm")
+    group = project.layerTreeRoot().findGroup("dsm")
+    drawn = [node.layer().renderer().type() for node in group.findLayers() if node.isVisible()]
+    assert drawn == ["singlebandpseudocolor", "hillshade"]
+    assert surface.elevationProperties().isEnabled()
+    assert project.elevationProperties().terrainProvider().layer() is surface
+    assert dock.evaluate.form["dsm"].value() is surface
+
+    dock.evaluate.form["references"].set_value([small_town.lidar])
+    dock.evaluate.form["json_file"].set_value(True)
+    dock.evaluate.form["align"].set_value(True)
+    analyst.run(dock.evaluate, "score")
+    own, aligned, dem = table_of(dock.evaluate.scores)
+    scored = json.loads(next(dock.session.folder.glob("*.json")).read_bytes())
+    assert own[:3] == ["dsm", f"{scored['recall']:.1f}", f"{scored['accuracy']['0.3']:.1f}"]
+    assert float(own[1]) > 85
+    assert float(own[4]) > float(dem[4]) + 10  # matching adds the roofs and trees
+    assert aligned[0] == "dsm, aligned"
+    assert len(dock.evaluate.scores.plot.curves) == 3
+    assert "reference points" in dock.evaluate.summary.text()
+    assert layer_named(project, "scores_difference").renderer().type() == "singlebandpseudocolor"
+
+    dock.export.align.setChecked(True)
+    dock.export.form["crs"].set_value("EPSG:25833")
+    analyst.start(dock.export, "export")
+    assert list(dock.session.plan.jobs[0].shift) == scored["shift"]
+    analyst.finish()
+    assert layer_named(project, "dsm_export").crs().authid() == "EPSG:25833"
+
+
+def test_the_sample_previews_as_it_is_loaded(analyst, dock, iface, project):
+    analyst.run(dock.images, "sample")
+    assert dock.evaluate.form["references"].value()[0].name() == "lidar"
+    analyst.await_check()
+    centre = layer_named(project, "dtm").extent().center()
+    iface.canvas.setExtent(QgsRectangle.fromCenterAndSize(centre, 30, 30))
+    analyst.run(dock.reconstruct, "preview")
+    preview = layer_named(project, "preview").extent()
+    assert preview.contains(centre)
+    assert preview.area() == pytest.approx(iface.canvas.extent().area(), rel=0.1)
+    assert dock.evaluate.form["dsm"].value() is None
+
+
+def test_the_comparison_scores_each_model(analyst, dock, project, small_town):
+    analyst.describe(small_town)
+    dock.reconstruct.form["downscale"].set_value(2)
+    dock.evaluate.form["references"].set_value([small_town.lidar])
+    analyst.run(dock.evaluate, "compare")
+    assert [row[0] for row in table_of(dock.evaluate.scores)][:2] == ["SGM", "Pretrained"]
+    surfaces = [layer_named(project, name) for name in ("comparison_1_sgm", "comparison_2_fast")]
+    lines = [layer.elevationProperties().profileLineSymbol().color() for layer in surfaces]
+    assert lines[0] != lines[1]
+
+
+def test_learning_ends_in_a_verdict_and_a_model_to_pick(analyst, dock, small_town):
+    analyst.describe(small_town)
+    dock.learn.form["steps"].set_value(4)
+    dock.learn.form["rounds"].set_value(1)
+    analyst.start(dock.learn, "learn")
+    assert dock.session.plan.jobs[0].model == "fast"  # the one chosen under Reconstruct
+    analyst.finish()
+    assert dock.learn.summary.text(), dock.learn.problem.text()
+    assert all(plot.curves[0] for plot in dock.learn.plots.values())
+    assert all(
+        frame.pixmap().width() for row in dock.learn.pictures.frames.values() for frame in row
+    )
+
+    analyst.click(dock.learn.models.use)
+    assert Path(dock.reconstruct.form["model"].value()).is_file()
+    analyst.click(dock.learn.models.remove)
+    assert dock.reconstruct.form["model"].value() == "accurate"
+
+
+def test_changes_arrive_as_styled_polygons(analyst, dock, project, small_town):
+    # Against bare ground, every building has risen.
+    surface, _ = analyst.add(small_town.true_dsm, small_town.dtm)
+    dock.evaluate.form["dsm"].set_value(surface)
+    analyst.tick(dock.evaluate.form["references"], "dtm")
+    analyst.run(dock.evaluate, "changes")
+    changes = layer_named(project, "changes")
+    assert {feature["change"] for feature in changes.getFeatures()} == {"rose"}
+    assert changes.renderer().type() != "singleSymbol"
+
+
+def test_cancel_with_the_real_engine(analyst, dock, qtbot, small_town):
+    analyst.describe(small_town)
+    with qtbot.waitSignal(dock.session.heard, timeout=60_000):
+        analyst.start(dock.reconstruct, "reconstruct")
+    analyst.click(dock.status.progress.cancel)
+    analyst.finish()
+    assert dock.reconstruct.problem.text() == "Cancelled."
+    assert not list(dock.session.folder.glob("*.tif"))
+
+
+def test_an_engine_error_is_shown_as_text(analyst, dock, tmp_path):
+    (broken := tmp_path / "<b>cut.tif").write_bytes(b"II*\0")
+    dock.export.form["dsm"].set_value(str(broken))
+    analyst.start(dock.export, "export")
+    analyst.finish()
+    assert "<b>cut.tif" in dock.export.problem.text().replace("\N{ZERO WIDTH SPACE}", "")
+    assert not dock.status.offer.isVisible()
+
+
+def test_export_asks_before_it_replaces(analyst, dock, small_town, tmp_path, monkeypatch):
+    (precious := tmp_path / "precious.tif").write_bytes(b"work")
+    dock.export.form["dsm"].set_value(small_town.true_dsm)
+    dock.export.output.set_value(str(tmp_path / "precious"))
+    monkeypatch.setattr(QMessageBox, "question", lambda *_, defaultButton: defaultButton)
+    analyst.run(dock.export, "export")
+    assert precious.read_bytes() == b"work"
+
+
+def test_crops_of_a_mosaic_are_recognised_on_picking(analyst, dock, small_town, tmp_path):
+    crops = [tmp_path / "west.tif", tmp_path / "east.tif"]
+    for crop, left in zip(crops, (0, 60), strict=True):
+        gdal.Translate(str(crop), small_town.orthophotos[0], srcWin=[left, 0, 250, 300])
+    analyst.add(*crops)
+    analyst.tick(dock.images.form["images"], "west", "east")
+    analyst.await_check()
+    assert "mosaic" in dock.images.verdict.text()
+    assert not dock.reconstruct.buttons["reconstruct"].isEnabled()
+
+
+def test_without_cameras_the_positions_can_be_typed(analyst, dock, small_town):
+    analyst.describe(small_town)
+    dock.images.form["cameras"].set_value(None)
+    analyst.await_check()
+    assert dock.images.calibration["calibrate_on"].isVisible()
+    analyst.click(dock.images.type_positions)
+    dialog = dock.images.findChild(QDialog)
+    dialog.accept()
+    assert "needs three numbers" in dialog.problem.text()
+    for row, line in enumerate(Path(small_town.cameras).read_text().splitlines()[1:]):
+        for column, text in enumerate(line.split(",")[1:4]):
+            dialog.table.setItem(row, column, QTableWidgetItem(text))
+    dialog.accept()
+    analyst.await_check()
+    assert dock.survey.problem is None
+    assert not dock.images.without_cameras.isVisible()
+
+
+def test_without_cameras_there_are_parallax_and_calibration(analyst, dock, project, small_town):
+    analyst.describe(small_town)
+    dock.images.form["cameras"].set_value(None)
+    analyst.await_check()
+    analyst.run(dock.images, "parallax")
+    assert not layer_named(project, "parallax").elevationProperties().isEnabled()
+    assert dock.evaluate.form["dsm"].value() is None
+
+    assert "calibrate on LiDAR" in dock.reconstruct.hint.text()
+    dock.images.calibration["calibrate_on"].set_value([small_town.lidar])
+    analyst.start(dock.reconstruct, "reconstruct")
+    (job,) = dock.session.plan.jobs
+    assert (job.cameras, job.calibrate_on) == (None, (small_town.lidar,))
+
+
+def test_columns_are_mapped_in_the_preview(analyst, dock, small_town, tmp_path):
+    rows = [line.split(",") for line in Path(small_town.cameras).read_text().splitlines()[1:]]
+    odd = tmp_path / "odd.txt"
+    odd.write_text("A;B;C;D\n" + "".join(f"{r[3]};{r[0]};{r[2]};{r[1]}\n" for r in rows))
+    analyst.describe(replace(small_town, cameras=str(odd)))
+    analyst.run(dock.images, "columns")
+    dialog = dock.images.findChild(QDialog)
+    assert dialog.table.item(1, 1).text() == "1_01"
+    for box, role in zip(dialog.boxes, ("z", "name", "y", "x"), strict=True):
+        box.setCurrentText(role)
+    dialog.accept()
+    analyst.await_check()
+    assert dock.survey.problem is None
