@@ -89,7 +89,8 @@ class _Builder:
 
     def _pip(self, engine: Interpreter, arguments: list[str], required: bool = True) -> None:
         options = ["--require-virtualenv", "--no-input", "--no-cache-dir", "--only-binary=:all:"]
-        options.append("--disable-pip-version-check")
+        # Most of torch is never imported; the self-check compiles the rest.
+        options += ["--no-compile", "--disable-pip-version-check"]
         pip = tuple(map(int, re.findall(r"\d+", qgis_version_of("pip"))[:2]))
         if pip >= (24, 1):
             options.append("--progress-bar=raw")
