@@ -4,11 +4,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from .precision import Convolution, project
+
 
 def convolution(inputs: int, outputs: int, size: int = 3, dilation: int = 1) -> nn.Conv2d:
     """Keeps the size of the map, or halves it about the pixel centres if `size` is even."""
     padding = (size - 1) // 2 * dilation
-    layer = nn.Conv2d(inputs, outputs, size, 2 - size % 2, padding, dilation)
+    layer = Convolution(inputs, outputs, size, 2 - size % 2, padding, dilation)
     nn.init.kaiming_normal_(layer.weight, a=0.5)
     nn.init.zeros_(layer.get_parameter("bias"))
     return layer
@@ -24,9 +26,7 @@ class Planes(nn.Linear):
             self.bias.copy_(torch.tensor(initial))
 
     def forward(self, hidden: Tensor) -> Tensor:
-        weights = self.weight.expand(len(hidden), -1, -1)
-        planes = torch.baddbmm(self.bias[:, None], weights, hidden.flatten(2))
-        return planes.unflatten(2, hidden.shape[2:]).float()
+        return project(self.weight, self.bias, hidden.flatten(2)).unflatten(2, hidden.shape[2:])
 
 
 def as_channels(maps: list[Tensor]) -> Tensor:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import takewhile
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ...protocol.events import Report, ignore
-from ...protocol.messages import UserError
-from .devices import choose_device
+from ...protocol.events import Note, Report, ignore
+from ...protocol.messages import Message, UserError
+from .devices import choose_device, free_bytes
 from .features import moments
 from .kernels.torch_form import Kernels
+from .memory import is_out_of_memory
 from .model import Model
 from .model_file import read_model
 from .search_range import find_range
@@ -22,6 +24,9 @@ from .tiling import Tile, plan_tiles
 CONFIDENCE_THRESHOLD = 0.5
 WIDEST_RANGE = 4096
 _TILE_BYTES = 900e6
+_BATCH_BYTES = 12e9  # more gains nothing, and would bring tensors near 2**31 elements
+_GPU_OVERHEAD = 2  # the torch form holds more volumes at once, and free memory comes in pieces
+_BRIGHTEST = 100  # deviations; a glint beyond this could overflow half precision
 
 
 class Matches(NamedTuple):
@@ -32,14 +37,17 @@ class Matches(NamedTuple):
 class Matcher:
     """Images are grey float32 [H,W] of equal shape and any brightness, with NaN for no data."""
 
-    def __init__(self, model: Model, device: torch.device, kernels: Kernels) -> None:
+    def __init__(
+        self, model: Model, device: torch.device, kernels: Kernels, report: Report = ignore
+    ) -> None:
         self.model, self.device, self.kernels = model.to(device), device, kernels
+        self._report = report
 
     @classmethod
     def load(
         cls, model: str = "accurate", device: str = "auto", report: Report = ignore
     ) -> Matcher:
-        return cls(read_model(model).model, *choose_device(device, report))
+        return cls(read_model(model).model, *choose_device(device, report), report)
 
     def find_range(self, left: Tensor, right: Tensor) -> tuple[int, int]:
         return find_range(self.match, left, right)
@@ -54,25 +62,28 @@ class Matcher:
         threshold: float = CONFIDENCE_THRESHOLD,
         tile_pixels: int | None = None,
     ) -> Matches:
-        height, width = left.shape
-        search = _within_image(search, width)
-        pixels = tile_pixels or int(_TILE_BYTES / self.model.bytes_per_pixel(search))
-        tiles = plan_tiles((height, width), search, pixels)
-        scales = [moments(image) for image in (left, right)]
-        matches = Matches(*torch.empty((2, height, width), device=self.device))
-        for done, tile in enumerate(tiles, 1):
-            cuts = [_cut(left, tile, tile.left_columns), _cut(right, tile, tile.right_columns)]
-            images = torch.stack([(cut - m) / d for cut, (m, d) in zip(cuts, scales, strict=True)])
-            local = (search[0] - tile.shift, search[1] - tile.shift)
-            disparity, confidence = self.match_tiles(images.to(self.device), local, threshold)
-            matches.disparity[tile.core] = disparity[0][tile.core_within] + tile.shift
-            matches.confidence[tile.core] = confidence[0][tile.core_within]
-            progress(done, len(tiles))
-        return matches
+        """The result lies where `left` does, so that a large pair need not fit on the device."""
+        search = _within_image(search, left.shape[1])
+        pair = _Pair(left, right, search, threshold)
+        pixel_bytes = self.model.bytes_per_pixel(search)
+        plan = pair.plan(tile_pixels or int(_TILE_BYTES / pixel_bytes))
+        size, done = self.batch_size(_pixels(plan[0]) * pixel_bytes) if plan[1:] else 1, 0
+        while done < len(plan):
+            batch = _same_shift(plan[done : done + size])
+            if self._attempt(pair, batch):
+                done += len(batch)
+                progress(done, len(plan))
+            elif len(batch) > 1:
+                size = len(batch) // 2
+            else:
+                plan, size, done = self._smaller_plan(pair, _pixels(batch[0])), 1, 0
+        return pair.matches
 
+    @torch.no_grad()
     def match_tiles(self, images: Tensor, search: tuple[int, int], threshold: float) -> Matches:
         """Matches [B,H,W] of standardised, aligned tiles: B left views, then B right views."""
-        disparity, logit = self.model(images, search, self.kernels)
+        with self.kernels.networks(len(images) // 2):
+            disparity, logit = self.model(images, search, self.kernels)
         left, right = images.chunk(2)
         columns = torch.arange(images.shape[2], device=images.device) - disparity
         inside = columns.clamp(0, images.shape[2] - 1)
@@ -82,6 +93,77 @@ class Matcher:
         unseen |= (inside - columns).abs_().add_((limited - disparity).abs_()) > 1
         confidence = logit.sigmoid().masked_fill_(unseen, 0)
         return Matches(limited.masked_fill_(confidence <= threshold, torch.nan), confidence)
+
+    def batch_size(self, tile_bytes: float) -> int:
+        budget = min(free_bytes(self.device) / _GPU_OVERHEAD, _BATCH_BYTES)
+        return max(int(budget / tile_bytes), 1)
+
+    def _attempt(self, pair: _Pair, batch: list[Tile]) -> bool:
+        """Matches a batch into the pair's result, unless memory runs out."""
+        lowest, highest = (end - batch[0].shift for end in pair.search)
+        try:
+            images = pair.cut(batch, self.device)
+            pair.paste(batch, self.match_tiles(images, (lowest, highest), pair.threshold))
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            self.kernels.release()
+            return False
+        return True
+
+    def _smaller_plan(self, pair: _Pair, too_many: int) -> list[Tile]:
+        plan = pair.plan(too_many // 2)
+        if _pixels(plan[0]) >= too_many:
+            raise UserError(
+                "out_of_memory",
+                "Even the smallest tile does not fit in the free memory of the {device} device. "
+                "Close other programs, or choose another device.",
+                device=self.device.type,
+            )
+        warning = Message("Memory is short, so tiles are smaller. Results may differ slightly.")
+        self._report(Note(warning, warning=True))
+        self._report = ignore  # once is enough
+        return plan
+
+
+class _Pair:
+    """Two whole images and their matches, cut and pasted a batch of tiles at a time."""
+
+    def __init__(
+        self, left: Tensor, right: Tensor, search: tuple[int, int], threshold: float
+    ) -> None:
+        self.images, self.search, self.threshold = (left, right), search, threshold
+        self.matches = Matches(*torch.empty((2, *left.shape), device=left.device))
+        self._moments = moments(left), moments(right)
+
+    def plan(self, most_pixels: int) -> list[Tile]:
+        """In order of shift: only tiles of equal shift search one range, and can share a batch."""
+        height, width = self.images[0].shape
+        tiles = plan_tiles((height, width), self.search, most_pixels)
+        return sorted(tiles, key=lambda tile: tile.shift)
+
+    def cut(self, batch: list[Tile], device: torch.device) -> Tensor:
+        left, right = self.images
+        cuts = [_cut(left, tile, tile.left_columns) for tile in batch]
+        cuts += [_cut(right, tile, tile.right_columns) for tile in batch]
+        images = torch.stack(cuts).to(device)
+        for views, (mean, deviation) in zip(images.chunk(2), self._moments, strict=True):
+            views.sub_(mean).div_(deviation)
+        return images.clamp_(-_BRIGHTEST, _BRIGHTEST)
+
+    def paste(self, batch: list[Tile], found: Matches) -> None:
+        found.disparity.add_(batch[0].shift)
+        for whole, parts in zip(self.matches, found, strict=True):
+            for tile, part in zip(batch, parts.to(whole.device), strict=True):
+                whole[tile.core] = part[tile.core_within]
+
+
+def _same_shift(tiles: list[Tile]) -> list[Tile]:
+    return list(takewhile(lambda tile: tile.shift == tiles[0].shift, tiles))
+
+
+def _pixels(tile: Tile) -> int:
+    return (tile.rows.stop - tile.rows.start) * (tile.left_columns.stop - tile.left_columns.start)
 
 
 def _cut(image: Tensor, tile: Tile, columns: slice) -> Tensor:

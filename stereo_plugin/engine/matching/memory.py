@@ -1,9 +1,15 @@
-"""Keeps the C library from returning each tile's buffers to the system."""
+"""Keeps memory at hand between tiles, and tells when there is none left."""
 
 import ctypes
 import platform
 
 _TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # from glibc's malloc.h
+# torch's allocators for GPUs and the CPU, cuBLAS and cuDNN all raise a RuntimeError.
+_SHORTAGES = ("out of memory", "DefaultCPUAllocator", "ALLOC_FAILED", "ALLOCATION_FAILED")
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    return isinstance(error, MemoryError) or any(sign in str(error) for sign in _SHORTAGES)
 
 
 def reuse_freed_memory() -> None:

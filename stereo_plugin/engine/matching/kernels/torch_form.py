@@ -5,6 +5,7 @@ pixel has a window of K consecutive disparities that starts at `first` (int32, [
 are float32 [N,H,W,K]. K, and the number of feature channels, are multiples of 8.
 """
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 import torch
@@ -46,6 +47,13 @@ def other_view(views: Tensor) -> Tensor:
 class Kernels:
     name = "torch"
 
+    def networks(self, tiles: int) -> AbstractContextManager[None]:
+        """The setting in which the networks match a batch of `tiles` pairs."""
+        return nullcontext()
+
+    def release(self) -> None:
+        """Frees the device memory that is kept between calls."""
+
     def correlate(self, features: Tensor, first: Tensor, count: int) -> Tensor:
         """Cosines of features [N,H,W,C] with their partners'; 0 outside the image."""
         width, features = features.shape[2], unit_length(features.float())
@@ -83,9 +91,9 @@ class Kernels:
         """The lowest belief and its neighbours, and the lowest further away. The first of a tie."""
         count = beliefs.shape[-1]
         best = beliefs.argmin(-1)
-        near = (torch.arange(count, device=beliefs.device) - best[..., None]).abs() <= 1
-        rival = beliefs.masked_fill(near, torch.inf).argmin(-1)
         below, above = (best - 1).clamp(min=0), (best + 1).clamp(max=count - 1)
+        near = torch.stack([below, best, above], -1)
+        rival = beliefs.detach().scatter(-1, near, torch.inf).argmin(-1)
         indices = torch.stack([below, best, above, rival], 1)
         labels = (indices + first[:, None]).float()
         return Peak(labels, picked(beliefs, indices), picked(scores, indices))

@@ -1,0 +1,59 @@
+"""The batched form on CUDA, with the sweeps' many small launches replayed from graphs.
+
+A graph holds a short stretch of steps for a rounded number of chains, not a whole tile, so that a
+handful of graphs serves tiles of every shape.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .batched_form import BatchedKernels
+from .chains import Stretch
+
+_MOST_GRAPHS = 64
+
+
+class _Recording(NamedTuple):
+    stretch: Stretch
+    graph: torch.cuda.CUDAGraph
+
+
+class GraphKernels(BatchedKernels):
+    name = "torch-graph"
+
+    def __init__(self, cache_bytes: int, precision: torch.dtype = torch.float32) -> None:
+        super().__init__(precision)
+        self._cache_bytes = cache_bytes
+        self._recordings: dict[tuple[int, int], _Recording] = {}  # the latest used is last
+
+    def messages(self, costs: Tensor, first: Tensor, jumps: Tensor) -> Tensor:
+        size = _rounded_up(costs.shape[1]), costs.shape[2]
+        recording = self._recordings.pop(size, None) or _record(Stretch(*size, costs.device))
+        self._recordings[size] = recording
+        messages = recording.stretch.messages(costs, first, jumps, recording.graph.replay)
+        while len(self._recordings) > _MOST_GRAPHS or self._held_bytes() > self._cache_bytes:
+            del self._recordings[next(iter(self._recordings))]
+        return messages
+
+    def release(self) -> None:
+        self._recordings.clear()
+
+    def _held_bytes(self) -> int:
+        return sum(each.stretch.bytes for each in self._recordings.values())
+
+
+def _record(stretch: Stretch) -> _Recording:
+    stretch.advance()  # CUDA loads a kernel at its first launch, which a capture must not be
+    graph = torch.cuda.CUDAGraph()
+    # Other threads go on fetching finished tiles from the device.
+    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+        stretch.advance()
+    return _Recording(stretch, graph)
+
+
+def _rounded_up(chains: int) -> int:
+    """To one of four sizes in each octave."""
+    granule = 1 << max(chains.bit_length() - 3, 0)
+    return -(-chains // granule) * granule
