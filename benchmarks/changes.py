@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from benchmarks.tables import publish
 from stereo_plugin.engine.formats.polygons import Polygons, polygons_of
 from stereo_plugin.engine.formats.vectors import open_layer
 from stereo_plugin.engine.grid import Bounds, Grid
@@ -76,6 +77,7 @@ def main() -> None:
     parser.add_argument("--size", type=float, default=160, help="metres along a frame's side")
     parser.add_argument("--model", default="accurate")
     parser.add_argument("--keep", type=Path, help="a folder for the towns, reused if they exist")
+    parser.add_argument("--publish", action="store_true", help="write the figures into the docs")
     options = parser.parse_args()
     towns = []
     with TemporaryDirectory() as scratch:
@@ -87,9 +89,17 @@ def main() -> None:
             towns.append(count(folder, survey))
             print(f"town {seed}: {dict(towns[-1])}")
     total = sum(towns, Counter())
-    print(f"found {total['found']} of {total['changes']} changes")
-    print(f"false: {total['false']} of {total['polygons']} polygons")
-    print(f"most polygons in an unchanged town: {max(town['unchanged'] for town in towns)}")
+    header = ["Towns", "Changes found", "False polygons", "Most polygons in an unchanged town"]
+    row = [
+        str(len(towns)),
+        f"{total['found']} of {total['changes']}",
+        f"{total['false']} of {total['polygons']}",
+        str(max(town["unchanged"] for town in towns)),
+    ]
+    if options.publish:
+        publish("changes.md", "changes", header, [row])
+    else:
+        print(*map(": ".join, zip(header, row, strict=True)), sep="\n")
 
 
 if __name__ == "__main__":

@@ -97,6 +97,9 @@ def test_copc_is_read_by_its_octree(tmp_path, monkeypatch):
     assert heights(indexed) == pytest.approx(heights(plain))
     read = las.LasReader(ReferenceSource(indexed)).chunks(corner, 10_000)
     assert sum(len(columns["z"]) for columns in read) < 100_000
+    Path(indexed).write_bytes(Path(indexed).read_bytes()[:-5])
+    with pytest.raises(UserError, match="cut short"):
+        heights(indexed)
 
 
 @pytest.mark.parametrize("suffix", ["las", "laz"])
@@ -106,6 +109,17 @@ def test_a_truncated_file_is_an_error(scene, tmp_path, suffix, kept):
     cloud.write_bytes(cloud.read_bytes()[: int(kept * cloud.stat().st_size)])
     with pytest.raises(UserError, match=r"cut\.la. cannot be read"):
         evaluate(scene.dsm, scene.cloud, cloud)
+
+
+@pytest.mark.parametrize("suffix", ["las", "laz"])
+@pytest.mark.parametrize("blank", [slice(6000, 10_096), slice(6000, None)])
+def test_a_download_with_blank_parts_is_an_error(scene, tmp_path, suffix, blank):
+    cloud = Path(write_cloud(tmp_path / f"a.{suffix}", *scene.xyz))
+    data = np.fromfile(cloud, np.uint8)
+    data[blank] = 0
+    data.tofile(cloud)
+    with pytest.raises(UserError, match="blank"):
+        evaluate(scene.dsm, cloud)
 
 
 def test_a_reference_that_misses_is_an_error(scene, tmp_path):

@@ -23,7 +23,10 @@ from .subset import matches
 # Below this many points, reading them all costs no more than finding out which to skip.
 SMALL_FILE = 500_000
 _SPOT_CHECKS = 8
+_EVLR_HEAD, _EVLR_LENGTH_AT = 60, 20  # bytes, in a record that follows the points
+_BLANK = bytes(2048)
 _NEEDED = Fields.base() | Fields.Z | Fields.CLASSIFICATION | Fields.FLAGS
+_FAULTS = (laspy.LaspyException, RuntimeError, ValueError, EOFError, struct.error)
 
 logging.getLogger("laspy").setLevel(logging.CRITICAL)  # what matters of it is raised below
 
@@ -36,6 +39,7 @@ class LasReader:
             self._stated = file.header
             self._is_copc = bool(file.header.vlrs.get("CopcInfoVlr"))
             self._check_length()
+            self._check_for_blanks(last=2 * len(_BLANK))
             crs, metres_per_z = las_crs(file.header)
             first = file.read_points(1)
         any_point = (float(first.x[0]), float(first.y[0])) if len(first) else None
@@ -66,6 +70,7 @@ class LasReader:
 
     def _records(self, size: int) -> Iterator[laspy.ScaleAwarePointRecord]:
         with self._opened(laspy.LazBackend.LazrsParallel) as file:
+            self._check_for_blanks()
             yield from file.chunk_iterator(size)
 
     def _lies_outside(self, bounds: Bounds) -> bool:
@@ -100,6 +105,7 @@ class LasReader:
         for node in nodes:
             file.source.seek(node.offset)
             packed += file.source.read(node.byte_size)
+        _refuse_blanks(packed)
         count = sum(node.point_count for node in nodes)
         record = laspy.ScaleAwarePointRecord.zeros(count, header=file.header)
         lazrs.decompress_points_with_chunk_table(
@@ -114,11 +120,29 @@ class LasReader:
     def _check_length(self) -> None:
         """laspy returns what there is of a file that was cut short."""
         stated, length = self._stated, Path(self.source.path).stat().st_size
-        if stated.number_of_evlrs and length <= stated.start_of_first_evlr:
-            raise EOFError("its last records are missing")
+        end = stated.start_of_first_evlr
+        with Path(self.source.path).open("rb") as stream:
+            for _ in range(stated.number_of_evlrs):
+                stream.seek(end + _EVLR_LENGTH_AT)
+                end += _EVLR_HEAD + int.from_bytes(stream.read(8), "little")
+                if end > length:
+                    raise EOFError("its last records are missing")
         stored = (length - stated.offset_to_point_data) // stated.point_format.size
         if stored < 0 or (not stated.are_points_compressed and stored < stated.point_count):
             raise EOFError(f"{max(stored, 0)} of {stated.point_count} points")
+
+    def _check_for_blanks(self, last: int | None = None) -> None:
+        """In all of the points' bytes, or in the `last` ones."""
+        stated, start = self._stated, self._stated.offset_to_point_data
+        with Path(self.source.path).open("rb") as stream:
+            end = start + stated.point_count * stated.point_format.size
+            if stated.are_points_compressed:  # they start with where they end
+                stream.seek(start)
+                end = int.from_bytes(stream.read(8), "little", signed=True)
+            position = stream.seek(max(start, end - last) if last else start)
+            while position < end and (block := stream.read(min(end - position, 1 << 23))):
+                _refuse_blanks(block)
+                position += len(block)
 
     @contextmanager
     def _opened(self, backend: laspy.LazBackend) -> Iterator[laspy.LasReader]:
@@ -134,7 +158,10 @@ class LasReader:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (laspy.LaspyException, RuntimeError, ValueError, EOFError, struct.error) as error:
+        except BaseException as error:
+            # A panic in lazrs is no Exception, and its class cannot be imported.
+            if not isinstance(error, _FAULTS) and type(error).__name__ != "PanicException":
+                raise
             raise UserError(
                 "unreadable",
                 "{file} cannot be read: it is cut short, damaged or not a point cloud ({cause}). "
@@ -142,3 +169,9 @@ class LasReader:
                 file=self.source.path,
                 cause=str(error).partition("\n")[0][:80],
             ) from error
+
+
+def _refuse_blanks(data: bytes | bytearray) -> None:
+    """A download that broke off may leave zeros in a file of full size, and they decode."""
+    if _BLANK in data:
+        raise EOFError("part of it is blank")
