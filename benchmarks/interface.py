@@ -12,6 +12,8 @@ import time
 from scripts.driver import run_in_qgis
 from scripts.screenshots import Guide
 
+from .tables import publish
+
 
 class Stalls:
     def __init__(self):
@@ -32,10 +34,10 @@ class Stalls:
 def tour(iface, plugin, folder, model):
     from qgis.utils import plugin_times
 
-    print(f"Added to QGIS's start: {plugin_times['stereo_plugin']}")
+    seconds = {"Added to QGIS's start": float(plugin_times["stereo_plugin"].rstrip("s"))}
     began = time.perf_counter()
     guide = Guide(iface, plugin, folder)
-    print(f"Opening the dock for the first time: {time.perf_counter() - began:.3f} s")
+    seconds["Opening the panel for the first time"] = time.perf_counter() - began
     dock, stalls = guide.dock, Stalls()
     yield from guide.arrange()
     yield from guide.run(dock.images, "sample")
@@ -47,18 +49,18 @@ def tour(iface, plugin, folder, model):
         dock.tabs.setCurrentWidget(panel)
         yield 0.3
         stalls.reset()
-        began = time.perf_counter()
         yield from guide.run(panel, action)
-        took = time.perf_counter() - began
         yield 0.5
-        print(f"{action}: {took:.1f} s, longest stall {stalls.longest:.3f} s")
+        seconds[f"Longest stall in {panel.buttons[action].text()}"] = stalls.longest
 
     guide.start(dock.reconstruct, "reconstruct")
     yield lambda: "kernels" in dock.status.progress.detail.text()
     began = time.perf_counter()
     dock.status.progress.cancel.click()
     yield lambda: dock.session.plan is None
-    print(f"Cancel, until the child has ended: {time.perf_counter() - began:.2f} s")
+    seconds["From Cancel until the engine has ended"] = time.perf_counter() - began
+    rows = [[name, f"{value:.3f}"] for name, value in seconds.items()]
+    publish("qgis.md", "interface", ["", "Seconds"], rows)
 
 
 if __name__ == "__main__":

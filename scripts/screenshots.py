@@ -50,6 +50,7 @@ class Guide:
         yield from self.finish(panel)
 
     def shoot(self, name, widget=None):
+        self.iface.messageBar().clearWidgets()
         yield 0.5
         yield lambda: not self.iface.mapCanvas().isDrawing()
         (widget or self.window).grab().save(str(Path(self.pictures, f"{name}.png")))
@@ -60,11 +61,14 @@ def tour(iface, plugin, folder, pictures):
     dock = guide.dock
     yield from guide.arrange()
     yield from guide.run(dock.images, "sample")
+    yield 2  # QGIS indexes the LiDAR, and says so
     yield from guide.shoot("images")
     yield from guide.run(dock.reconstruct, "reconstruct")
     yield from guide.shoot("reconstruct")
     yield from guide.run(dock.evaluate, "score")
     yield from guide.shoot("evaluate")
+    yield from guide.run(dock.learn, "learn")
+    yield from guide.shoot("learn", dock)
 
 
 if __name__ == "__main__":
