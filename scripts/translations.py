@@ -36,8 +36,9 @@ def templates_in(path: Path) -> Iterator[tuple[ast.expr, str | None]]:
 
 
 def placeholders(template: str) -> set[tuple[str, str]]:
-    """Their names and number formats."""
-    return {(name, layout) for _, name, layout, _ in Formatter().parse(template) if name}
+    """Their names and number formats. Where a comma is the decimal mark, it must not group."""
+    fields = Formatter().parse(template)
+    return {(name, layout.replace(",", "")) for _, name, layout, _ in fields if name}
 
 
 def _has_words(template: str) -> bool:

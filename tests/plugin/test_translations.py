@@ -1,0 +1,47 @@
+import ast
+import json
+
+import pytest
+from qgis.core import QgsApplication
+
+from scripts.translations import placeholders, source_texts, templates_in
+from stereo_plugin import translation
+from stereo_plugin.paths import PACKAGE, bundled
+from stereo_plugin.protocol.jobs.match import Match
+from stereo_plugin.protocol.messages import Message, UserError
+
+
+@pytest.fixture(params=sorted(bundled("i18n").glob("*.json")), ids=lambda path: path.stem)
+def texts(request):
+    return json.loads(request.param.read_bytes())["texts"]
+
+
+def test_the_catalogue_is_up_to_date(texts):
+    assert set(texts) == set(source_texts()), "see python -m scripts.translations"
+
+
+def test_translations_keep_their_placeholders(texts):
+    assert [text for text, own in texts.items() if placeholders(text) != placeholders(own)] == []
+
+
+def test_no_template_is_built_at_run_time():
+    built = [
+        f"{path.name}:{argument.lineno}"
+        for path in PACKAGE.rglob("*.py")
+        for argument, _ in templates_in(path)
+        if isinstance(argument, ast.JoinedStr | ast.BinOp | ast.IfExp | ast.Call)
+    ]
+    assert built == []
+
+
+def test_advice_names_fields_rather_than_flags():
+    advice = Message("Give --ortho-dem, not {file}.", file="a --frames b")
+    assert translation.spoken(advice) == 'Give "Orthophotos\' DEM", not a --frames b.'
+
+
+def test_an_engine_error_is_shown_in_qgis_language(monkeypatch):
+    monkeypatch.setattr(QgsApplication, "locale", lambda: "de_AT")
+    monkeypatch.setattr(translation, "_catalogue", translation._catalogue.__wrapped__)
+    with pytest.raises(UserError) as caught:
+        Match(left="a", right="b", output="c", device="abacus")
+    assert translation.spoken(caught.value.message).startswith("Gerät kann nicht „abacus“ sein")
