@@ -11,7 +11,7 @@ from .evidence import Evidence
 from .search import guess_centres
 
 # The reference's blur in cells, and the misfit in pixels at which a match counts half.
-_STAGES = (4, 6.0), (2, 3.0), (1, 1.5), (0.5, 1.0), (0.5, 0.7)
+_STAGES = (2, 2.5), (1, 1.5), (0.5, 1.0), (0.5, 0.7)
 _TIE_WEIGHT = 3.0  # ties are sharper than dense matches, and far fewer
 _HEIGHT_SPREAD = 0.05  # between the flying heights of one survey, as a share of them
 _HIGHEST = 300  # flying height, in radii of the matched area; any more looks the same
