@@ -18,7 +18,7 @@ from stereo_plugin.engine.matching.model import Model
 from stereo_plugin.engine.matching.model_file import model_path, write_model
 
 RECIPES = {
-    "fast": (FAST, Schedule(steps=7000, rate=5e-3)),
+    "fast": (FAST, Schedule(steps=5250, rate=5e-3)),
     "accurate": (ACCURATE, Schedule(steps=6750, rate=4e-3)),
 }
 _CHECKPOINT_EVERY, _VALIDATE_EVERY = 250, 1000

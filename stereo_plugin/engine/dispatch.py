@@ -7,6 +7,7 @@ from typing import Any
 from ..protocol.events import Failure, Report, Result
 from ..protocol.messages import Message, UserError
 from ..protocol.options import Job
+from .matching.memory import is_out_of_memory
 
 
 def carry_out(kind: type[Job], values: dict[str, Any], report: Report) -> Result | Failure:
@@ -21,7 +22,9 @@ def carry_out(kind: type[Job], values: dict[str, Any], report: Report) -> Result
         return Failure(error.code, error.message)
     except KeyboardInterrupt:
         return Failure("cancelled", Message("Cancelled."))
-    except MemoryError:
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
         advice = Message("Out of memory. Close other programs, or choose a smaller area.")
         return Failure("out_of_memory", advice)
     except OSError as error:
