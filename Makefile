@@ -68,8 +68,9 @@ $(PROJECT): $(ENV) pyproject.toml setup.py
 	$(PYTHON) -m pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@
 
+# A CUDA build of torch brings its own Triton.
 $(TRITON): $(ENV)
-	$(PYTHON) -m pip install --quiet triton
+	$(PYTHON) -m pip show --quiet triton 2>/dev/null || $(PYTHON) -m pip install --quiet "triton==3.6.*"
 	touch $@
 
 # The peers pin libraries of their own, so they live apart.

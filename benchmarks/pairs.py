@@ -1,14 +1,17 @@
-"""The public rectified pairs, and how a disparity map is scored against them. numpy only."""
+"""The public rectified pairs, and how a disparity map is scored against them."""
 
 import json
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
+from safetensors import safe_open
+from safetensors.numpy import save_file
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+PACKED = Path(__file__).resolve().parents[1] / "build" / "packed"
 SCORING_SETS = ("middlebury-test", "kitti", "aerial-lidar")
+_PACK_VERSION = "1"
 
 
 class Pair(NamedTuple):
@@ -18,6 +21,7 @@ class Pair(NamedTuple):
     search: tuple[int, int]
     truth: np.ndarray | None = None
     threshold: float = 1
+    truth_with_occluded: np.ndarray | None = None
 
 
 class Score(NamedTuple):
@@ -30,18 +34,54 @@ class Score(NamedTuple):
 
 
 def read_image(path: Path) -> np.ndarray:
+    from PIL import Image  # which a machine with packed pairs may lack
+
     return np.array(Image.open(path).convert("F"))
 
 
 def read_set(name: str) -> list[Pair]:
+    """From the public files or, on a machine without them, from the set's pack."""
+    if not DATA.exists():
+        return unpack_set(name)
     pairs = []
     for folder in sorted((DATA / "pairs" / name).iterdir()):
         facts = json.loads((folder / "pair.json").read_text())
         left, right = (read_image(folder / f"{side}.png") for side in ("left", "right"))
         truth = read_image(folder / "disparity.tif") if "threshold" in facts else None
-        search = tuple(facts["range"])
-        pairs.append(Pair(folder.name, left, right, search, truth, facts.get("threshold", 1)))
+        search, whole = tuple(facts["range"]), folder / "disparity_with_occluded.tif"
+        pair = Pair(folder.name, left, right, search, truth, facts.get("threshold", 1))
+        pairs.append(
+            pair._replace(truth_with_occluded=read_image(whole)) if whole.exists() else pair
+        )
     return pairs
+
+
+def packed_path(name: str) -> Path:
+    return PACKED / f"{name}.safetensors"
+
+
+def pack_set(name: str) -> Path:
+    arrays, facts = {}, []
+    for pair in read_set(name):
+        facts.append({"name": pair.name, "search": pair.search, "threshold": pair.threshold})
+        for field, value in pair._asdict().items():
+            if isinstance(value, np.ndarray):
+                arrays[f"{pair.name}/{field}"] = value
+    save_file(arrays, packed_path(name), {"version": _PACK_VERSION, "pairs": json.dumps(facts)})
+    return packed_path(name)
+
+
+def unpack_set(name: str) -> list[Pair]:
+    if not packed_path(name).exists():
+        raise SystemExit(f"Neither {DATA} nor {packed_path(name)} exists. See docs/gpu.md.")
+    with safe_open(packed_path(name), "np") as file:
+        if file.metadata()["version"] != _PACK_VERSION:
+            raise SystemExit(f"{packed_path(name)} is of another version. Pack it again.")
+        pairs = {each["name"]: each for each in json.loads(file.metadata()["pairs"])}
+        for key in file.keys():  # noqa: SIM118
+            pair, field = key.split("/")
+            pairs[pair][field] = file.get_tensor(key)
+    return [Pair(**fields | {"search": tuple(fields["search"])}) for fields in pairs.values()]
 
 
 def filled(disparity: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from benchmarks.pairs import DATA, Pair, read_image, read_set
+from benchmarks.pairs import Pair, read_set
 from stereo_plugin.engine.learning.augmentation import degraded, moved_across_rows
 from stereo_plugin.engine.synthetic.pairs import StereoPair, aerial_pair, clutter_pair
 
@@ -59,8 +59,7 @@ def _photographed(pair: StereoPair, seed: int) -> Pair:
 
 def _both_views(pair: Pair) -> StereoPair:
     """Middlebury gives the left truth only; the right one is its visible part, carried over."""
-    folder = DATA / "pairs" / "middlebury-train" / pair.name
-    left, seen = read_image(folder / "disparity_with_occluded.tif"), np.isfinite(pair.truth)
+    left, seen = pair.truth_with_occluded, np.isfinite(pair.truth)
     right = np.full_like(left, np.nan)
     rows, columns = np.nonzero(seen)
     partners = np.clip(np.rint(columns - left[seen]), 0, left.shape[1] - 1).astype(int)

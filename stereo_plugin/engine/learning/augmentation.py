@@ -1,9 +1,11 @@
-"""What a camera, the air and a rectification do to one image, drawn at random."""
+"""What a camera, the air and a rectification do to one image, drawn at random.
+
+Pillow is imported where it is used, so that a training step can be timed on a machine without it.
+"""
 
 import io
 
 import numpy as np
-from PIL import Image
 from scipy import ndimage
 
 
@@ -20,6 +22,8 @@ def degraded(image: np.ndarray, random: np.random.Generator, strength: float = 1
     image = image + np.float32(noise) * random.standard_normal(image.shape, np.float32)
     levels = np.clip(image * 255 + 0.5, 0, 255).astype(np.uint8)
     if random.random() < 0.2 * strength:
+        from PIL import Image
+
         file = io.BytesIO()
         Image.fromarray(levels).save(file, "JPEG", quality=int(random.integers(55, 96)))
         levels = np.asarray(Image.open(file))
@@ -38,6 +42,8 @@ def moved_across_rows(image: np.ndarray, random: np.random.Generator, most: floa
 
 def smooth_field(shape: tuple[int, ...], random: np.random.Generator, knots: int) -> np.ndarray:
     """Standard normal values at `knots` x `knots` points, interpolated to `shape`."""
+    from PIL import Image
+
     values = Image.fromarray(random.standard_normal((knots, knots), np.float32))
     return np.asarray(values.resize((shape[1], shape[0]), Image.Resampling.BILINEAR))
 

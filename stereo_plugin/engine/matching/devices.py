@@ -133,5 +133,5 @@ def _is_modern(device: torch.device) -> bool:
 
 def _identity(device: torch.device) -> str:
     """All that a verdict depends on. Apple's drivers come with the system."""
-    libraries = torch.__version__, torch.version.cuda, torch.backends.cudnn.version()
-    return repr((describe(device), libraries, triton_version(), platform.platform()))
+    libraries = torch.__version__, torch.version.cuda, triton_version()
+    return repr((describe(device), libraries, platform.platform()))

@@ -38,7 +38,8 @@ def check_model(kernels: Kernels, device: torch.device) -> None:
     noise = torch.rand((1, 50, 106), generator=torch.Generator().manual_seed(0))
     scene = standardised(functional.avg_pool2d(noise, 3, 1)[0])
     images = torch.stack([scene[:, start : start + 96] for start in (0, 0, *_SHIFTS)])
-    model, search = read_model("accurate").model, (-9, 20)
+    with torch.random.fork_rng([]):  # a seeded run must not depend on whether this check ran
+        model, search = read_model("accurate").model, (-9, 20)
     expected = model(images, search, Kernels()).disparity
     with kernels.networks(len(_SHIFTS)):
         found = model.to(device)(images.to(device), search, kernels).disparity.cpu()

@@ -33,7 +33,7 @@ def marginals(costs: Tensor, messages: Tensor, axis: int) -> Tensor:
 
 
 class Stretch:
-    """A few steps of up to `width` chains, in buffers that never move, so that they can be replayed.
+    """A few steps of up to `width` chains, in buffers that never move, so a graph can replay them.
 
     Chains and steps that a caller does not fill hold old values, which affect no others.
     """

@@ -47,8 +47,11 @@ class GraphKernels(BatchedKernels):
 def _record(stretch: Stretch) -> _Recording:
     stretch.advance()  # CUDA loads a kernel at its first launch, which a capture must not be
     graph = torch.cuda.CUDAGraph()
-    # Other threads go on fetching finished tiles from the device.
-    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+    with (
+        torch.cuda.stream(torch.cuda.current_stream()),  # which a failed capture does not restore
+        # Other threads go on fetching finished tiles from the device.
+        torch.cuda.graph(graph, capture_error_mode="thread_local"),
+    ):
         stretch.advance()
     return _Recording(stretch, graph)
 
