@@ -3,6 +3,7 @@
 `install` blocks, so it belongs in a task's thread.
 """
 
+import os
 import re
 import shutil
 import tempfile
@@ -47,7 +48,7 @@ def install(report: Report, cancelled: Callable[[], bool], wheels: Path | None =
     try:
         folder = _new_folder(wheels)
         try:
-            engine = _Builder(report, cancelled).build(folder, wheels)
+            engine = _Builder(folder, report, cancelled).build(wheels)
             report(Progress(Message("Checking the engine"), 0, 1))
             verdict = run_job(engine, JOBS["doctor"](), report, cancelled)
             if isinstance(verdict, Failure):
@@ -64,16 +65,17 @@ def install(report: Report, cancelled: Callable[[], bool], wheels: Path | None =
 
 
 class _Builder:
-    def __init__(self, report: Report, cancelled: Callable[[], bool]) -> None:
-        self._report, self._cancelled = report, cancelled
+    def __init__(self, folder: Path, report: Report, cancelled: Callable[[], bool]) -> None:
+        self._folder, self._report, self._cancelled = folder, report, cancelled
         self._fetched_bytes = 0
+        self._expected_packages = self._shown_packages = 0
 
-    def build(self, folder: Path, wheels: Path | None) -> Interpreter:
+    def build(self, wheels: Path | None) -> Interpreter:
         self._report(Progress(Message("Preparing the environment"), 0, 1))
         # QGIS's packages are visible in it, and pip changes nothing outside it.
-        venv = ["-m", "venv", "--system-site-packages", str(folder)]
+        venv = ["-m", "venv", "--system-site-packages", str(self._folder)]
         self._run(interpreter_at(qgis_python()), venv + ["--without-pip"] * bool(find_spec("pip")))
-        engine = interpreter_at(python_in(folder))
+        engine = interpreter_at(python_in(self._folder))
 
         # QGIS's GDAL is compiled against QGIS's numpy, and no other may shadow that.
         numpy = qgis_version_of("numpy")
@@ -95,7 +97,7 @@ class _Builder:
         if pip >= (24, 1):
             options.append("--progress-bar=raw")
         # Downloads wait inside the new environment: there is room, and Cancel removes them.
-        scratch = engine.executable.parents[1] / "downloads"
+        scratch = self._folder / "downloads"
         scratch.mkdir(exist_ok=True)
         settings = {"PIP_USER": "0", "PYTHONUNBUFFERED": "1", "TMPDIR": str(scratch)}
         python = Interpreter(engine.executable, engine.environment | settings | proxy_variables())
@@ -103,7 +105,8 @@ class _Builder:
 
     def _run(self, python: Interpreter, arguments: list[str], required: bool = True) -> None:
         command = [str(python.executable), *arguments]
-        status, errors = run_process(command, python.environment, self._hear, self._cancelled)
+        status, errors = run_process(command, python.environment, self._hear, self._poll)
+        self._expected_packages = 0
         if status is None:
             raise UserError("cancelled", "Cancelled.")
         if status:
@@ -119,7 +122,19 @@ class _Builder:
             self._fetched_bytes += size if done == size else 0
             self._report(Progress(Message("Downloading"), fetched, total))
         elif line.startswith("Installing collected"):
-            self._report(Progress(Message("Unpacking"), 0, 1))
+            self._expected_packages = self._count_packages() + line.count(",") + 1
+            self._shown_packages = -1
+
+    def _poll(self) -> bool:
+        """Whether to stop. pip unpacks in silence, so its progress is read off the folder."""
+        if self._expected_packages and (count := self._count_packages()) != self._shown_packages:
+            self._shown_packages = count
+            self._report(Progress(Message("Unpacking"), count, self._expected_packages))
+        return self._cancelled()
+
+    def _count_packages(self) -> int:
+        pattern = "Lib" if os.name == "nt" else "lib/python*"
+        return len(list(self._folder.glob(f"{pattern}/site-packages/*.dist-info/RECORD")))
 
 
 def _new_folder(wheels: Path | None) -> Path:

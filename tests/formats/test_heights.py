@@ -118,3 +118,9 @@ def test_earth_and_mars_do_not_mix():
 def test_a_photograph_is_no_dem(raster):
     with pytest.raises(UserError, match="colour image"):
         open_heights(raster(np.ones((3, 4, 4), "uint8"), options=["PHOTOMETRIC=RGB"]))
+
+
+def test_parallax_never_passes_as_heights(tmp_path):
+    write_cog(tmp_path / "a.tif", GRID, np.ones(GRID.shape), bands=("parallax",))
+    with pytest.raises(UserError, match="holds parallax"):
+        open_heights(tmp_path / "a.tif")

@@ -91,6 +91,7 @@ def test_an_engine_is_downloaded_through_the_proxy_and_sees_gdal(engines, proxy,
     installer.install(events.append, never)
     assert set(proxy) == {"Basic " + b64encode(b"ana:p@ss:/").decode()}
     assert any(isinstance(each, Progress) and each.done > 600_000 for each in events)
+    assert Message("Unpacking") in [each.stage for each in events if each.total == 1]
     engine = interpreter.find_engine()
     assert engines in engine.executable.parents
     command = [engine.executable, "-c", "import standin, osgeo"]

@@ -130,6 +130,12 @@ def open_heights(source: str | PathLike[str]) -> HeightRaster:
         raise UserError(
             "not_heights", "{file} is a colour image. Choose a raster of heights.", file=file.source
         )
+    if names[0] in ("parallax", "disparity"):
+        raise UserError(
+            "not_heights",
+            "{file} holds parallax, not heights. Reconstruct a DSM with cameras or --calibrate-on.",
+            file=file.source,
+        )
     if not grid.is_georeferenced:
         raise UserError(
             "not_georeferenced",
