@@ -85,6 +85,13 @@ def test_the_command_prints_json(scene, capsys):
     assert figures(json.loads(capsys.readouterr().out)) == scene.expected
 
 
+def test_the_summary_states_scope_and_shift(scene, capsys):
+    assert main(["evaluate", scene.dsm, scene.cloud, "--align"]) == 0
+    printed = capsys.readouterr().out
+    assert "in 1,200 m² of the DSM's extent, on 0.5 m cells" in printed
+    assert "export with --shift 0.000 0.000" in printed
+
+
 def test_neither_job_loads_torch():
     modules = "stereo_plugin.engine.workflows.evaluate, stereo_plugin.engine.workflows.changes"
     code = f"import sys, {modules}; sys.exit('torch' in sys.modules)"

@@ -39,7 +39,7 @@ class Overview:
         self._window = window.intersection(tiles.window)
         longest = max(self._window.shape)
         self._cell_patch = min(1 << max((longest - 1) // _PICTURE_SIDE, 0).bit_length(), TILE)
-        self._point_patch = max(self._cell_patch, min(tiles.patch_holding(2), 32))
+        self._point_patch = max(self._cell_patch, min(tiles.patch_holding(3), 32))
 
     def heights(self, surface: Surface) -> Picture:
         def means(tile: Tile, patch: int) -> np.ndarray:

@@ -44,8 +44,7 @@ def scope(values: Values) -> list[Message]:
 def shift_line(shift: list[float]) -> Message:
     east, north, up = shift
     return Message(
-        "Shifted by {east:+.3f} m east, {north:+.3f} m north and {up:+.3f} m up. To keep that, "
-        "export with --shift {east:.3f} {north:.3f} {up:.3f}",
+        "Shifted by {east:+.3f} m east, {north:+.3f} m north and {up:+.3f} m up.",
         east=east,
         north=north,
         up=up,
@@ -70,7 +69,9 @@ def summary(values: Values) -> list[Message]:
             )
         )
         if row["shift"]:
-            lines.append(shift_line(row["shift"]))
+            shift = " ".join(f"{metres:.3f}" for metres in row["shift"])
+            advice = Message("To keep that, export with --shift {shift}", shift=shift)
+            lines += [shift_line(row["shift"]), advice]
     return lines
 
 

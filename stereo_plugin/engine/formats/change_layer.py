@@ -13,7 +13,11 @@ from .styles import style
 LAYER = "changes"
 _STYLES = "layer_styles"  # the table in which QGIS looks for a GeoPackage's styles
 _DRIVERS = {".gpkg": "GPKG", ".geojson": "GeoJSON", ".shp": "ESRI Shapefile"}
-_FIELD_TYPES = {str: ogr.OFTString, float: ogr.OFTReal, int | None: ogr.OFTInteger}
+_FIELD_TYPES: dict[object, int] = {
+    str: ogr.OFTString,
+    float: ogr.OFTReal,
+    int | None: ogr.OFTInteger,
+}
 
 
 @dataclass(frozen=True)

@@ -84,13 +84,14 @@ def _header(values: Values) -> list[Text]:
 
 
 def _cells(figures: Values) -> list[str]:
-    def shown(value: float | None, layout: str) -> str:
-        return "\N{EN DASH}" if value is None else format(round(value, 3) + 0.0, layout)
+    def shown(value: float | None, digits: int, sign: str = "") -> str:
+        # Adding zero takes the sign off a -0.
+        return "\N{EN DASH}" if value is None else f"{round(value, digits) + 0.0:{sign}.{digits}f}"
 
     return [
         f"{figures['points']:,}".replace(",", "\N{NARROW NO-BREAK SPACE}"),
-        *(shown(share, ".1f") for share in (figures["recall"], *figures["accuracy"].values())),
-        *(shown(figures[key], "+.3f" if "error" in key else ".3f") for key in ERROR_FIGURES),
+        *(shown(share, 1) for share in (figures["recall"], *figures["accuracy"].values())),
+        *(shown(figures[key], 3, "+" if "error" in key else "") for key in ERROR_FIGURES),
     ]
 
 
