@@ -1,0 +1,99 @@
+"""Contrastive learning against supervision: `python -m benchmarks.contrastive`.
+
+One network starts twice from the same random weights, on seven KITTI pairs. It learns once from
+its own paths and once from the true disparities, with the same strips, loss, optimiser and CPU
+time. The error is that of winner-take-all on the other three pairs.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from benchmarks.pairs import Pair, read_set
+from stereo_plugin.engine.learning import contrastive
+from stereo_plugin.engine.learning.paths import NONE
+from stereo_plugin.engine.learning.tiles import Lottery, TilePair
+from stereo_plugin.engine.learning.training import Budget, Lesson, Optimiser, Trainer
+from stereo_plugin.engine.matching.devices import choose_device
+from stereo_plugin.engine.matching.features import standardised
+from stereo_plugin.engine.matching.matcher import Matcher
+from stereo_plugin.engine.matching.model import Model
+from stereo_plugin.engine.matching.model_file import write_model
+from stereo_plugin.engine.matching.tiling import aligned
+from stereo_plugin.protocol.events import ignore
+
+TRAINING_PAIRS = 7
+
+
+def images_of(pair: Pair) -> torch.Tensor:
+    return torch.stack([standardised(torch.from_numpy(i)) for i in (pair.left, pair.right)])
+
+
+@torch.no_grad()
+def error_of(matcher: Matcher, pairs: list[Pair]) -> float:
+    """The percentage of reference pixels whose most similar partner is beyond the threshold."""
+    errors = []
+    for pair in pairs:
+        height, width = pair.truth.shape
+        padding = (0, aligned(width) - width, 0, aligned(height) - height)
+        images = functional.pad(images_of(pair), padding, value=torch.nan)
+        (strip,) = contrastive.strips(matcher, images, pair.search)
+        lowest, highest = (limit - strip.lowest for limit in pair.search)
+        winners = strip.bands[:height, :width, lowest : highest + 1].argmax(2) + pair.search[0]
+        misses = np.abs(winners.numpy() - pair.truth)[np.isfinite(pair.truth)]
+        errors.append(100 * np.mean(misses > pair.threshold))
+    return float(np.mean(errors))
+
+
+def supervised_lesson(matcher: Matcher, tiles: list[TilePair], pairs: list[Pair]) -> Lesson:
+    truths = [torch.from_numpy(pair.truth) for pair in pairs]
+    lottery = Lottery([truth.isfinite() for truth in truths])
+
+    def strip_loss(random: np.random.Generator) -> torch.Tensor:
+        index, row, column = lottery.draw(random)
+        tile = tiles[index]
+        crop = contrastive.strip_crop(tile, row, column, random)
+        (strip,) = contrastive.strips(matcher, crop.of(tile.images), crop.local(tile.search))
+        disparity = (crop.of(truths[index].expand(2, -1, -1))[0] - crop.shift).round()
+        partners, labels = torch.arange(crop.shape[1]) - disparity, disparity - strip.lowest
+        known = (partners >= 0) & (partners < crop.shape[1]) & (labels < strip.bands.shape[2])
+        matches = labels.where(known, NONE).long().numpy()
+        return contrastive.strip_loss(strip, matches, contrastive.TUNED_PATHS)
+
+    count = contrastive.STRIPS_PER_STEP
+    return lambda random: (sum(strip_loss(random) for _ in range(count)) / count, 1)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--minutes", type=float, default=10, help="of CPU time for each run")
+    parser.add_argument("--runs", nargs="*", default=["random", "contrastive", "supervised"])
+    parser.add_argument("--keep", type=Path, help="a folder for the models")
+    arguments = parser.parse_args()
+    torch.set_num_threads(1)
+    pairs = read_set("kitti")
+    taught, scored = pairs[:TRAINING_PAIRS], pairs[TRAINING_PAIRS:]
+    tiles = [TilePair(images_of(pair), pair.search, range(0)) for pair in taught]
+    for name in arguments.runs:
+        torch.manual_seed(0)
+        matcher = Matcher(Model(contrastive.COMPACT), *choose_device("cpu", ignore))
+        trainer = Trainer(matcher.model, Optimiser(contrastive.RATE), (0,))
+        lessons = {
+            "contrastive": contrastive.PathLesson(matcher, tiles, contrastive.TUNED_PATHS),
+            "supervised": supervised_lesson(matcher, tiles, taught),
+        }
+        if name != "random":
+            budget = Budget(seconds=60 * arguments.minutes)
+            for _ in trainer.run(lessons[name], budget, time.process_time):
+                pass
+        print(f"{name}: {error_of(matcher, scored):.2f}% after {trainer.steps} steps", flush=True)
+        if arguments.keep:
+            write_model(arguments.keep / f"{name}.safetensors", matcher.model, {})
+
+
+if __name__ == "__main__":
+    main()

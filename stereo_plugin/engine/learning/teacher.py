@@ -1,0 +1,131 @@
+"""Labels without reference data: a model's own matches, where several looks at a pair agree."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from scipy import ndimage
+from torch import Tensor
+from torch.nn import functional
+
+from ..matching.kernels.torch_form import other_view, partner_columns
+from ..matching.matcher import Matcher, Matches
+
+SURE = 0.5  # the trust from which a label counts as a reliable match
+_PUBLISHED_TOLERANCE = 0.9  # pixels, between the left and the right view
+_TOLERANCE = 1.5  # pixels
+_JUMP, _JUMP_WINDOW = 4, 9  # pixels
+_LEAST_TRUST = 0.2
+_LEAST_WEIGHT = 0.01  # unsure looks rarely agree by chance, so they count too
+
+
+class Look(NamedTuple):
+    """A way to show a pair to the matcher. Different looks make different mistakes."""
+
+    scale: float = 1
+    upside_down: bool = False
+    equalised: bool = False  # spreads the greys of deep shadow
+
+
+class Labels(NamedTuple):
+    """[2,H,W] for the left and the right view, on the CPU."""
+
+    disparity: Tensor  # NaN where there is no label
+    trust: Tensor  # the chance that the label is right and that the other view sees the point
+
+    def added_to(self, earlier: Labels) -> Labels:
+        """Earlier labels stay, with less trust, where there is no new one."""
+        missing = self.disparity.isnan()
+        return Labels(
+            earlier.disparity.where(missing, self.disparity),
+            (earlier.trust / 2).where(missing, self.trust),
+        )
+
+
+TEACHERS = (Look(), Look(0.7, True, True), Look(0.5), Look(0.33, True, True))
+
+
+def checked_labels(matcher: Matcher, images: Tensor, search: tuple[int, int]) -> Labels:
+    """The published labels: all that pass the left-right check."""
+    disparity = look_at(matcher, images, search, Look()).disparity
+    passed = (at_partners(disparity, disparity) - disparity).abs() < _PUBLISHED_TOLERANCE
+    return Labels(disparity.where(passed, torch.nan), passed.float())
+
+
+def agreed_labels(
+    matcher: Matcher, images: Tensor, search: tuple[int, int], looks: Sequence[Look] = TEACHERS
+) -> Labels:
+    votes = [look_at(matcher, images, search, look) for look in looks]
+    return consensus(votes, [look.scale for look in looks])
+
+
+def consensus(votes: Sequence[Matches], scales: Sequence[float]) -> Labels:
+    """The disparity with the most support. The first vote is the finest."""
+    disparities, confidences = map(torch.stack, zip(*votes, strict=True))
+    scale = torch.tensor(scales).view(-1, 1, 1, 1)
+    weights = (confidences.square() + _LEAST_WEIGHT) * scale.square() * disparities.isfinite()
+
+    def agreeing(disparity: Tensor) -> Tensor:
+        return (disparities - disparity).abs() <= _TOLERANCE / scale.sqrt()
+
+    supports = torch.stack([(weights * agreeing(each)).sum(0) for each in disparities])
+    support, winner = supports.max(0)
+    backers = agreeing(disparities.gather(0, winner[None]))
+    precision = weights * scale**3 * backers
+    disparity = (precision * disparities.nan_to_num(0)).sum(0) / precision.sum(0)
+
+    backing = confidences * backers
+    any_is_right = 1 - (1 - backing).prod(0)
+    # Coarse looks fatten roofs in both views alike, so at an edge only the finest one counts.
+    trust = backing[0].where(_near_jumps(disparity), any_is_right) * support / weights.sum(0)
+    passed = (at_partners(disparity, disparity) - disparity).abs() <= _TOLERANCE
+    trust = trust.nan_to_num(0) * passed
+    return Labels(disparity.where(trust > _LEAST_TRUST, torch.nan), trust)
+
+
+def look_at(matcher: Matcher, images: Tensor, search: tuple[int, int], look: Look) -> Matches:
+    """Both views' matches [2,H,W], sure or not, in the pixels of `images`."""
+    shape = images.shape[1:]
+    if look.equalised:
+        images = torch.stack([_equalised(image) for image in images])
+    size = [max(round(look.scale * side), 1) for side in shape]
+    if look.scale != 1:
+        images = functional.interpolate(images[None], size, mode="bilinear", antialias=True)[0]
+    flips = [-2] * look.upside_down
+    left, right = images.flip(flips)
+    ratio = size[1] / shape[1]
+    search = math.floor(search[0] * ratio), math.ceil(search[1] * ratio)
+    forth = matcher.match(left, right, search, threshold=0)
+    # In a mirror the views change places.
+    back = matcher.match(right.flip(1), left.flip(1), search, threshold=0)
+    maps = torch.stack([torch.stack(forth), torch.stack(back).flip(-1)], 1).flip(flips).cpu()
+    if look.scale != 1:
+        nearest = functional.interpolate(maps, shape, mode="nearest-exact")
+        smooth = functional.interpolate(maps, shape, mode="bilinear")
+        maps = smooth.where((smooth - nearest).abs() < 0.5, nearest)  # edges stay sharp
+    return Matches(maps[0] / ratio, maps[1])
+
+
+def at_partners(values: Tensor, disparity: Tensor) -> Tensor:
+    """The other view's values [N,H,W] where each pixel lands; NaN outside it."""
+    columns = partner_columns(disparity).round()
+    inside = columns.nan_to_num(0).clamp(0, disparity.shape[2] - 1)
+    return other_view(values).gather(2, inside.long()).where(inside == columns, torch.nan)
+
+
+def _equalised(image: Tensor) -> Tensor:
+    """Each grey by its rank, along a curve of few pieces that leaves no steps."""
+    knots = image[::3, ::3].nanquantile(torch.linspace(0, 1, 9))
+    widths = knots.diff().clamp(min=float(knots[-1] - knots[0]) / 100 + 1e-12)
+    pieces = [
+        (image.clamp(a, b) - a) / w for a, b, w in zip(knots, knots[1:], widths, strict=False)
+    ]
+    return torch.stack(pieces).sum(0)
+
+
+def _near_jumps(disparity: Tensor) -> Tensor:
+    values, size = disparity.nan_to_num(0).numpy(), (1, _JUMP_WINDOW, _JUMP_WINDOW)
+    return torch.from_numpy(ndimage.morphological_gradient(values, size) > _JUMP)
