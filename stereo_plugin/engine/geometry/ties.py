@@ -27,9 +27,10 @@ class Ties:
             return Ties(self.left[:0], self.right[:0], self.tried)
         distances, nearest = spatial.KDTree(self.left).query(self.left, min(7, len(self.left)))
         shifts = self.right - self.left
-        allowed = 1 + distances[..., None] * (0.25, 0.03)
+        allowed = 1 + distances.clip(max=5 * _SIDE)[..., None] * (0.25, 0.03)
         alike = (np.abs(shifts[nearest] - shifts[:, None]) <= allowed).all(axis=-1)
-        kept = alike.sum(axis=1) > 2
+        # Patches that overlap make the same mistakes.
+        kept = (alike & (distances > _RADIUS)).sum(axis=1) >= 2
         return Ties(self.left[kept], self.right[kept], self.tried)
 
 

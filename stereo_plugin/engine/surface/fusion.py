@@ -7,7 +7,7 @@ from torch import Tensor
 
 QUALITY_BANDS = ("confidence", "pair count", "spread")
 
-_AGREEMENT = 1.5  # pixels of disparity within which two heights are the same surface
+_AGREEMENT = 1.2  # pixels of disparity within which two heights are the same surface
 
 
 class Fused(NamedTuple):
@@ -23,7 +23,10 @@ def fuse(heights: Tensor, confidence: Tensor, height_per_pixel: Tensor) -> Fused
     """
     measured = heights.isfinite()
     coarseness = height_per_pixel[:, None, None]
-    votes = torch.where(measured, confidence.clamp(min=0.01), 0) / coarseness.sqrt()
+    # One sure height outvotes several doubtful ones.
+    votes = (
+        torch.where(measured, confidence.clamp(min=0.05).square().square(), 0) / coarseness.sqrt()
+    )
 
     ordered, order = heights.nan_to_num(torch.inf).sort(dim=0)
     running = votes.gather(0, order).cumsum(dim=0)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -12,12 +11,12 @@ from torch.nn import functional
 
 from ..geometry.triangulation import cross_rays
 from ..grid import Grid
+from ..matching.matcher import CONFIDENCE_THRESHOLD, Matcher
 from .gridding import grid_points
 
-if TYPE_CHECKING:
-    from ..matching.matcher import Matcher
-
 _SAME_SURFACE = 1.5  # pixels of disparity between the points of one surface
+_DOUBTFUL = 0.2  # the least confidence of a match that sure neighbours can vouch for
+_VOUCHING_REACH = 4  # pixels
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,11 +49,29 @@ class Measurement:
     confidence: Tensor
     points: Tensor | None  # (6, rows, cols): x, y, z, red, green, blue of each rectified pixel
 
+    def cpu(self) -> Measurement:
+        points = None if self.points is None else self.points.cpu()
+        return Measurement(self.heights.cpu(), self.confidence.cpu(), points)
+
 
 def measure(tile: Tile, matcher: Matcher) -> Measurement:
     left, right = rectify(tile, matcher.device)
-    matches = matcher.match(left, right, tile.disparities)
-    return to_surface(tile, matches.disparity, matches.confidence)
+    matches = matcher.match(left, right, tile.disparities, threshold=_DOUBTFUL)
+    return to_surface(tile, vouched(*matches), matches.confidence)
+
+
+def vouched(disparity: Tensor, confidence: Tensor) -> Tensor:
+    """The sure matches, and the doubtful ones that lie between sure ones nearby.
+
+    Eaves and treetops are doubtful but mostly right. Water is doubtful far and wide.
+    """
+    is_sure = confidence > CONFIDENCE_THRESHOLD
+    extremes = torch.where(is_sure, torch.stack([disparity, -disparity]), -torch.inf)
+    extremes = functional.pad(extremes, (_VOUCHING_REACH,) * 4, value=-torch.inf)
+    for axis in (1, 2):
+        extremes = extremes.unfold(axis, 2 * _VOUCHING_REACH + 1, 1).amax(-1)
+    highest, lowest = extremes[0] + _SAME_SURFACE, -extremes[1] - _SAME_SURFACE
+    return torch.where((lowest <= disparity) & (disparity <= highest), disparity, torch.nan)
 
 
 def rectify(tile: Tile, device: torch.device) -> tuple[Tensor, Tensor]:

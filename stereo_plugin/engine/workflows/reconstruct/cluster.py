@@ -6,7 +6,9 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,7 +16,7 @@ import torch
 from ....protocol.events import Event, Report
 from ....protocol.messages import UserError
 from ...matching.matcher import Matcher
-from ...matching.model_file import model_path, read_model
+from ...matching.model_file import checksum, model_path, read_model
 from .tasks import Task
 from .workers import Workers, compute, failure, load, store
 
@@ -39,18 +41,15 @@ class Cluster(Workers):
         except (OSError, ValueError) as error:
             raise self._unreachable() from error
 
-    def start(self) -> torch.device:
+    def start(self) -> tuple[str, torch.device]:
         model, device, report = self._settings
-        read_model(model)
-        path = model_path(model)
-        # Workers outlive a run, so they must notice when a model's file has changed.
-        stamp = path.stat().st_mtime_ns if path else 0
-        is_own = path is not None and str(path) == model.removeprefix("./")
-        self._model = str(path.absolute()) if path and is_own else model, device, stamp
+        weights = checksum(read_model(model).model)
+        is_file = model_path(model) == Path(model)
+        self._model = str(Path(model).absolute()) if is_file else model, device, weights
         (events,) = self.call([partial(_greet, self._model)])
         for event in events:
             report(event)
-        return torch.device("cpu")
+        return weights, torch.device("cpu")
 
     def call(self, calls: Sequence[Callable[[], Any]]) -> Iterable[Any]:
         return self._results((call, None) for call in calls)
@@ -73,26 +72,27 @@ class Cluster(Workers):
 
     def _result(self, future: Any, task: Task | None) -> Any:
         last_alive = time.monotonic()
-        while True:
-            try:
-                return future.result(timeout=2)
-            except UserError:
-                raise
-            except TimeoutError:
-                if self._threads():
-                    last_alive = time.monotonic()
-                elif time.monotonic() - last_alive > _PATIENCE:
-                    raise self._unreachable() from None
-            except Exception as error:
-                if task:
-                    raise failure(task, error) from error
-                raise UserError(
-                    "cluster",
-                    "A worker at {address} failed ({cause}). Check that each has Stereo DSM, and "
-                    "sees the same files.",
-                    address=self._address,
-                    cause=f"{type(error).__name__}: {error}".partition("\n")[0],
-                ) from error
+        while not future.done():
+            if self._threads():
+                last_alive = time.monotonic()
+            elif time.monotonic() - last_alive > _PATIENCE:
+                raise self._unreachable()
+            with suppress(Exception):  # whether it failed or is only slow shows below
+                future.exception(timeout=2)
+        try:
+            return future.result()
+        except UserError:
+            raise
+        except Exception as error:
+            if task:
+                raise failure(task, error) from error
+            raise UserError(
+                "cluster",
+                "A worker at {address} failed ({cause}). Check that each has Stereo DSM, and "
+                "sees the same files.",
+                address=self._address,
+                cause=f"{type(error).__name__}: {error}".partition("\n")[0],
+            ) from error
 
     def _threads(self) -> int:
         if self._client.status != "running":
@@ -120,17 +120,24 @@ def _call(wrapped: _Opaque) -> Any:
 
 
 @lru_cache(maxsize=1)
-def _matcher(model: str, device: str, stamp: int) -> tuple[Matcher, list[Event]]:
+def _matcher(model: str, device: str, weights: str) -> tuple[Matcher, list[Event]]:
     events: list[Event] = []
-    return Matcher.load(model, device, events.append), events
+    matcher = Matcher.load(model, device, events.append)
+    if checksum(matcher.model) != weights:
+        raise UserError(
+            "cluster",
+            "A worker has another model {model} than this machine. Give all the same files.",
+            model=model,
+        )
+    return matcher, events
 
 
-def _greet(model: tuple[str, str, int]) -> list[Event]:
+def _greet(model: tuple[str, str, str]) -> list[Event]:
     with _matching:
         return _matcher(*model)[1]
 
 
-def _work(task: Task, model: tuple[str, str, int]) -> None:
+def _work(task: Task, model: tuple[str, str, str]) -> None:
     loaded = load(task)
     with _matching:
         measured = compute(task, loaded, _matcher(*model)[0])

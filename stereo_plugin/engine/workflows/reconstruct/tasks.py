@@ -13,7 +13,7 @@ from ...grid import Bounds, Grid, Window
 from ...surface.tile import Measurement
 from ..survey.scouting import TILE_SIZE, Scout
 from ..survey.tiles import Box, Layout, LoadedTile, subdivisions
-from .work_folder import part_path, restore, save
+from .work_folder import WorkFolder, restore, save
 
 Measured = tuple[LoadedTile, Measurement]
 
@@ -22,7 +22,11 @@ Measured = tuple[LoadedTile, Measurement]
 class ScoutTask:
     scout: Scout
     lattice: Grid  # of the DSM
-    path: Path
+    work: WorkFolder
+
+    @property
+    def path(self) -> Path:
+        return self.work.part("plan_{}_{}".format(*self.scout.layout.pair.indices))
 
     @property
     def name(self) -> Message:
@@ -57,7 +61,7 @@ class ScoutTask:
                 self.lattice,
                 with_points,
                 number,
-                part_path(self.path.parent, f"tile_{first}_{second}_{number}"),
+                self.work.part(f"tile_{first}_{second}_{number}"),
             )
             for number, box in enumerate(boxes.tolist(), 1)
         ]
@@ -90,11 +94,11 @@ class TileTask:
         heights = confidence = np.full(window.shape, np.nan, np.float32)
         origin, points = np.zeros(3), np.empty((6, 0), np.float32)
         if measured:
-            loaded, found = measured
+            loaded, found = measured[0], measured[1].cpu()
             origin = loaded.origin
-            heights, confidence = found.heights.cpu().numpy(), found.confidence.cpu().numpy()
+            heights, confidence = found.heights.numpy(), found.confidence.numpy()
             if found.points is not None:
-                points = found.points.flatten(1).cpu().numpy()
+                points = found.points.flatten(1).numpy()
                 x, y = points[:2] + origin[:2, None]
                 points = points[:, self.layout.owns(self.box, x, y) & np.isfinite(points[2])]
         centres = self.lattice.pixel_to_world(np.r_[window.slices[1]], np.c_[window.slices[0]])

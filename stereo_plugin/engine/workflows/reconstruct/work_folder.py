@@ -9,6 +9,7 @@ import uuid
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,6 @@ from filelock import FileLock, Timeout
 from ....protocol.events import Note, Report
 from ....protocol.messages import Message, UserError
 from ...formats.library import RasterFile, gdal
-from ...matching.model_file import model_path
 from ..survey.planning import Plan
 
 VERSION = 1
@@ -31,9 +31,7 @@ _PART = ".stereo-part"
 def fingerprint(plan: Plan, **settings: Any) -> str:
     """A digest of everything that a tile depends on."""
     job, survey = plan.job, plan.survey
-    rasters = [image.file for image in plan.images]
-    rasters += [photo.dem.raster.file for photo in survey.photos[:1] if photo.dem]
-    model = model_path(job.model)
+    dem = survey.photos[0].dem
     facts = [
         VERSION,
         settings,
@@ -41,46 +39,56 @@ def fingerprint(plan: Plan, **settings: Any) -> str:
         repr(survey.cameras),
         [photo.centre is None or photo.centre.tolist() for photo in survey.photos],
         [(pair.indices, pair.region.wkt) for pair in plan.pairs],
-        [_stamps(raster) for raster in rasters],
-        model and hashlib.sha256(model.read_bytes()).hexdigest(),
+        [_stamps(image.file) for image in plan.images],
+        # A calibration writes its DEM anew in each run, so that one is known by its content.
+        dem and _stamps(dem.raster.file, hashed_bytes=64 << 20),
     ]
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
 
-@contextmanager
-def work_folder(folder: Path, digest: str, report: Report) -> Iterator[Path]:
-    """Holds only tiles that belong to `digest`. It is removed on a clean exit."""
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / _LOCK).acquire(timeout=0)
-    except Timeout as error:
-        raise UserError(
-            "output_busy",
-            "Another run is working in {folder}. Wait for it, or choose another scratch folder.",
-            folder=folder,
-        ) from error
-    with lock:
-        manifest, expected = folder / _MANIFEST, json.dumps({"version": VERSION, "inputs": digest})
-        if not manifest.is_file() or manifest.read_bytes() != expected.encode():
-            if manifest.is_file():
-                report(Note(Message("The inputs have changed, so the run starts again.")))
-            discard(folder)
-            manifest.write_text(expected)
-        yield folder
-        discard(folder)
-    with suppress(OSError):  # it may hold files that are not ours
-        (folder / _LOCK).unlink(missing_ok=True)
-        folder.rmdir()
+@dataclass(frozen=True)
+class WorkFolder:
+    path: Path
+    digest: str
 
+    def part(self, name: str) -> Path:
+        # A cluster may still deliver the tiles of an earlier run, so the name says whose it is.
+        return self.path / f"{name}.{self.digest[:16]}{_PART}.npz"
 
-def discard(folder: Path) -> None:
-    (folder / _MANIFEST).unlink(missing_ok=True)
-    for file in folder.glob(f"*{_PART}*"):
-        file.unlink()
+    def discard(self) -> None:
+        (self.path / _MANIFEST).unlink(missing_ok=True)
+        for file in self.path.glob(f"*{_PART}*"):
+            file.unlink(missing_ok=True)
 
-
-def part_path(folder: Path, name: str) -> Path:
-    return folder / f"{name}{_PART}.npz"
+    @contextmanager
+    def claimed(self, report: Report) -> Iterator[None]:
+        """Keeps only the tiles that belong to this run. A clean exit removes the folder."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.path / _LOCK).acquire(timeout=0)
+        except Timeout as error:
+            raise UserError(
+                "output_busy",
+                "Another run is working in {folder}. Wait for it, or choose another scratch "
+                "folder.",
+                folder=self.path,
+            ) from error
+        manifest = self.path / _MANIFEST
+        expected = json.dumps({"version": VERSION, "inputs": self.digest}).encode()
+        try:
+            with lock:
+                if not manifest.is_file() or manifest.read_bytes() != expected:
+                    if manifest.is_file():
+                        report(Note(Message("The inputs have changed, so the run starts again.")))
+                    self.discard()
+                    manifest.write_bytes(expected)
+                yield
+                self.discard()
+        finally:
+            if not manifest.exists():
+                with suppress(OSError):  # it may hold files that are not ours
+                    (self.path / _LOCK).unlink(missing_ok=True)
+                    self.path.rmdir()
 
 
 def is_finished(path: Path) -> bool:
@@ -113,22 +121,22 @@ def restore(path: Path, *names: str) -> list[np.ndarray]:
         ) from error
 
 
-def _stamps(raster: RasterFile) -> list[Any]:
+def _stamps(raster: RasterFile, hashed_bytes: int = 0) -> list[Any]:
     """Of the raster's file, its sidecars, and the files that a VRT refers to."""
     with raster.opened() as dataset:
-        names = sorted(dataset.GetFileList() or [raster.source])
-    stamps = []
-    for name in names:
-        if name.endswith(".aux.xml"):
-            # QGIS rewrites it with statistics; what else it may hold is in the geometry.
-            continue
-        if Path(name).is_file():
-            found = Path(name).stat()
-            stamps.append([name, found.st_size, found.st_mtime_ns, found.st_ctime_ns])
-        else:
-            remote = gdal.VSIStatL(name)
-            stamps.append([name, remote and [remote.size, remote.mtime]])
-    with raster.opened() as dataset:
-        geometry = dataset.GetGeoTransform(), dataset.GetProjection(), dataset.GetMetadata("RPC")
+        # QGIS rewrites .aux.xml with statistics, so that one is known by what it says.
+        names = [name for name in dataset.GetFileList() or [] if not name.endswith(".aux.xml")]
         band = dataset.GetRasterBand(1)
-        return [stamps, geometry, band.GetNoDataValue(), band.GetScale(), band.GetOffset()]
+        values = band.GetNoDataValue(), band.GetScale(), band.GetOffset()
+        place = dataset.GetGeoTransform(), dataset.GetProjection(), dataset.GetMetadata("RPC")
+    return [raster.source, values, place, [_stamp(name, hashed_bytes) for name in sorted(names)]]
+
+
+def _stamp(name: str, hashed_bytes: int) -> Any:
+    if not Path(name).is_file():
+        remote = gdal.VSIStatL(name)
+        return remote and (remote.size, remote.mtime)
+    found = Path(name).stat()
+    if found.st_size <= hashed_bytes:
+        return hashlib.sha256(Path(name).read_bytes()).hexdigest()
+    return found.st_size, found.st_mtime_ns, found.st_ctime_ns

@@ -16,6 +16,7 @@ import torch
 from ....protocol.events import Report
 from ....protocol.messages import Message, UserError
 from ...matching.matcher import Matcher
+from ...matching.model_file import checksum
 from ...surface.tile import measure
 from ..survey.planning import call_here
 from ..survey.tiles import LoadedTile
@@ -32,9 +33,9 @@ class Workers:
     def _matcher(self) -> Matcher:
         return Matcher.load(*self._settings)
 
-    def start(self) -> torch.device:
-        """Loads the model, and tells which device this process may use."""
-        return self._matcher.device
+    def start(self) -> tuple[str, torch.device]:
+        """Loads the model. Returns its checksum, and the device that this process may use."""
+        return checksum(self._matcher.model), self._matcher.device
 
     def call(self, calls: Sequence[Callable[[], Any]]) -> Iterable[Any]:
         return call_here(calls)
@@ -67,8 +68,12 @@ def load(task: Task) -> LoadedTile | None:
 
 
 def compute(task: Task, loaded: LoadedTile | None, matcher: Matcher) -> Measured | None:
+    if loaded is None:
+        return None
     with failing_by_name(task):
-        return loaded and (loaded, measure(loaded.tile, matcher))
+        found = measure(loaded.tile, matcher)
+        # Writers fetch the result in their own threads, which Apple's back end does not bear.
+        return loaded, found.cpu() if matcher.device.type == "mps" else found
 
 
 def store(task: Task, measured: Measured | None) -> None:

@@ -27,7 +27,7 @@ from .assembly import Assembly, Block
 from .cluster import Cluster
 from .points import check_point_file, point_writer
 from .tasks import Patch, ScoutTask, Task
-from .work_folder import discard, fingerprint, is_finished, part_path, work_folder
+from .work_folder import WorkFolder, fingerprint, is_finished
 from .workers import Workers
 
 _HEIGHT_SAMPLES = 100_000  # for the range of the colour ramp
@@ -72,25 +72,20 @@ def reconstruct(
     plan.check()
     for line in Estimate.of(plan, job.resolution).summary(plan):
         report(Note(line))
-    device = workers.start()
+    weights, device = workers.start()
     usable = plan.complete()
     pairs, survey, overlap = [pair for pair, _ in usable], plan.survey, plan.overlap
     estimate = Estimate.of(plan, job.resolution)
     grid = Grid.covering(overlap.bounds, estimate.resolution, survey.crs)
 
-    settings = {"cells": grid.transform, "points": bool(job.points)}
-    digest = fingerprint(plan, **settings)
+    settings = {"cells": grid.transform, "points": bool(job.points), "model": weights}
     folder = Path(job.scratch or output.parent).absolute() / f"{output.name}.work"
-    cleanup.enter_context(work_folder(folder, digest, report))
-    scouts = [
-        ScoutTask(
-            Scout.of(pair, found), grid, part_path(folder, "plan_{}_{}".format(*pair.indices))
-        )
-        for pair, found in usable
-    ]
+    work = WorkFolder(folder, fingerprint(plan, **settings))
+    cleanup.enter_context(work.claimed(report))
+    scouts = [ScoutTask(Scout.of(pair, found), grid, work) for pair, found in usable]
     patches, resumed = _measure(scouts, bool(job.points), workers, report)
-    if fingerprint(plan, **settings) != digest:
-        discard(folder)
+    if fingerprint(plan, **settings) != work.digest:
+        work.discard()
         raise UserError("input_changed", "An input was changed during the run. Start it again.")
 
     coarseness = np.array([pair.height_per_pixel for pair in pairs])
@@ -107,7 +102,7 @@ def reconstruct(
             blocks = _also(blocks, lambda block: cloud.write(block, shifts, coarseness))
         cells, height_range = _write(drafts, grid, blocks, survey.height_scale, record)
     if not cells:
-        discard(folder)
+        work.discard()
         raise UserError(
             "nothing_matched",
             "No height could be measured in {image} and its neighbours. Choose an area with "

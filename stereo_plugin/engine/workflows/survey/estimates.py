@@ -48,7 +48,7 @@ class Estimate:
                 "cell size of at least {smallest:g}, or leave it out.",
                 size=resolution,
                 pixel=pixel_size,
-                smallest=_two_digits(smallest),
+                smallest=_two_digits(1.05 * smallest),
             )
         per_pixel = np.median([pair.height_per_pixel for pair in pairs])
         rate = _CORE_SECONDS.get(plan.job.model, _CORE_SECONDS_OTHERWISE)
@@ -104,6 +104,4 @@ def square_kilometres(area: float, crs: str) -> float:
 
 
 def _two_digits(size: float) -> float:
-    """Rounded up."""
-    decimals = 1 - math.floor(math.log10(size))
-    return round(math.ceil(size * 10**decimals - 1e-6) / 10**decimals, decimals)
+    return float(f"{size:.2g}")

@@ -61,11 +61,17 @@ def georeference(survey: Survey, photos: Photos, found: Probe) -> UserError | No
     views = photos[0].view, photos[1].view
     points, _ = triangulate(*views, found.seen)
     normals = across(parallax_rate(*views, points))
-    map_error = np.median(np.abs(((placed[1] - placed[0]) * normals).sum(axis=1)))
-    if all(map(is_north_up, photos)) and map_error / found.pixel_size < found.error_px / 3 - 0.1:
+    map_error = (
+        np.median(np.abs(((placed[1] - placed[0]) * normals).sum(axis=1))) / found.pixel_size
+    )
+    # As complex numbers, the ratio holds the turn and the scale from georeference to camera.
+    by_map, by_camera = placed[0] @ (1, 1j), points[:, :2] @ (1, 1j)
+    spread = by_map - by_map.mean()
+    mismatch = abs(np.vdot(spread, by_camera - by_camera.mean()) / np.vdot(spread, spread) - 1)
+    map_fits_better = map_error < found.error_px / 3 - 0.1 or (map_error < 0.5 and mismatch > 0.05)
+    if map_fits_better and all(map(is_north_up, photos)):
         return orthophotos(photos)
-    grid = photos[0].image.grid
-    off = np.median(np.linalg.norm(placed[0] - points[:, :2], axis=1))
+    grid, off = photos[0].image.grid, float(np.median(np.abs(by_map - by_camera)))
     size = np.hypot(*photos[0].middle) * views[0].pixel_size_at(np.median(points, axis=0))
     if grid and grid.crs and not off < size / 2:
         return UserError(
@@ -73,7 +79,7 @@ def georeference(survey: Survey, photos: Photos, found: Probe) -> UserError | No
             "{image} is georeferenced {distance:.0f} map units from where its camera looks. If it "
             "is an orthophoto, give --ortho-dem or --ortho-height; if not, check the cameras' CRS.",
             image=photos[0].image.source,
-            distance=float(off),
+            distance=off,
         )
     return None
 

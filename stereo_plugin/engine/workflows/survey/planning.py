@@ -12,6 +12,7 @@ import numpy as np
 from ....protocol.events import Note, Progress, Report
 from ....protocol.jobs.survey import SurveyJob
 from ....protocol.messages import Message
+from ...formats.crs import ELLIPSOIDAL, vertical_datum
 from ...formats.images import Image
 from ...formats.polygons import Polygons
 from ...geometry.rpc import RpcView
@@ -63,6 +64,12 @@ class Plan:
         self.images = open_images(self.job)
         survey = self.opened = open_survey(self.job, self.images, kind_of(self.job, self.images))
         self._wanted = Wanted.of(self.job, survey.crs)
+        if survey.photos[0].centre is None and vertical_datum(survey.crs) != ELLIPSOIDAL:
+            warning = Message(
+                "RPCs give ellipsoidal heights, which --height-crs only names otherwise. To "
+                "convert them, leave it out and export the DSM."
+            )
+            self._report(Note(warning, warning=True))
         if survey.surface is not None:
             self._place(survey.surface)
         diagnosis.check_positions(self.job, survey)

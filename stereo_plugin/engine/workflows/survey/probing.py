@@ -23,7 +23,8 @@ from .photos import Photo, Photos
 LARGEST_ERROR, LARGEST_POINTING_ERROR = 6.0, 40.0
 
 _FEWEST_TIES = 8
-_SPOTS, _SPOT = 16, 96  # windows matched at full size, and their pixels each way
+_SPOTS = 6, 16  # the fewest and most windows that are matched at full size
+_SPOT = 96  # pixels each way
 _STEP = 8
 
 
@@ -56,9 +57,10 @@ def probe(photos: Photos, height: float, downscale: int) -> Probe:
         return Probe(ground[:0], seen[:, :0], has_base=not are_parallel)
     middle = np.median(ground, axis=0)
     pixel_size = downscale * max(view.pixel_size_at(middle) for view in views)
+    room = np.prod(np.ptp(ground[:, :2], axis=0)) / (2 * _SPOT * pixel_size) ** 2
     spots = [
         _spot(photos, ground[index], misses[index] / pixel_size, pixel_size, coarseness)
-        for index in sorted(spread_out(ground[:, :2], _SPOTS))
+        for index in sorted(spread_out(ground[:, :2], int(np.clip(room, *_SPOTS))))
     ]
     seen = np.concatenate(spots, axis=1)
     if seen.shape[1] < 2 * _FEWEST_TIES:

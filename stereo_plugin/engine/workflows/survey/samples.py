@@ -17,7 +17,7 @@ from .pairs import spread_out
 from .planning import Plan
 from .scouting import Scout
 
-_LEAST_DATA = 0.5  # of a tile's pixels
+_LEAST_DATA = 0.3  # of a tile's pixels
 
 
 class RectifiedPair(NamedTuple):

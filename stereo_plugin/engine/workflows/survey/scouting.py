@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ...formats.crs import metres_per_unit
 from ...geometry.terrain import Terrain
 from ...grid import Bounds, Grid
 from ...surface.tile import Measurement
@@ -17,7 +18,8 @@ from .tiles import Box, Layout, LoadedTile
 TILE_SIZE = 1024  # pixels of ground, each way
 
 _SCOUTED_PIXELS = 1.5e6
-_GUIDE_RADIUS = 48  # pixels; the guide follows hills, and not houses
+# The guide follows hills and not houses, which would tilt the streets round them.
+_GUIDE_METRES, _GUIDE_PIXELS = 30, (24, 400)
 # Pixels of disparity beyond what was seen. Masts and pits are too small to be seen.
 _BELOW, _ABOVE = 16, 40
 _WIDEST_SEARCH = 1500  # pixels of disparity to either side of the guide
@@ -59,7 +61,9 @@ class Scout:
         heights[loaded.window.slices] = found.heights.cpu().numpy() + loaded.origin[2]
         if np.isfinite(heights).sum() < 20:
             return self.layout, []
-        guide = Terrain(self.lattice, heights).smoothed(_GUIDE_RADIUS * pair.pixel_size)
+        pixels = _GUIDE_METRES / metres_per_unit(pair.region.crs) / pair.pixel_size
+        radius = float(np.clip(pixels, *_GUIDE_PIXELS)) * pair.pixel_size
+        guide = Terrain(self.lattice, heights).smoothed(radius)
         layout = replace(self.layout, guide=guide)
         wanted = pair.region.mask(self.lattice)
         x, y = (values[wanted] for values in self.lattice.centres())
