@@ -58,7 +58,7 @@ class JobAlgorithm(QgsProcessingAlgorithm):
 
     def shortHelpString(self) -> str:
         options = [
-            f"<b>{escape(parameter.description())}</b>: {escape(parameter.help())}"
+            f"<i>{escape(parameter.description())}</i>: {escape(parameter.help())}"
             for parameter in self.parameterDefinitions()
         ]
         return "\n".join([escape(self.shortDescription()), *options])
@@ -100,6 +100,13 @@ class JobAlgorithm(QgsProcessingAlgorithm):
             feedback.reportError(spoken(error.message), fatalError=True)
             return False
         self._engine = engine
+        self._written = {
+            name.upper(): getattr(self._job, name)
+            for name, declared, _ in self._kind.options()
+            if declared.kind in OUTPUT_KINDS and getattr(self._job, name)
+        }
+        to_load = context.layersToLoadOnCompletion()
+        self._to_load = {path: to_load[path] for path in self._written.values() if path in to_load}
         return True
 
     def processAlgorithm(
@@ -118,16 +125,14 @@ class JobAlgorithm(QgsProcessingAlgorithm):
         if isinstance(outcome, Failure):
             raise QgsProcessingException(spoken(outcome.message))
         self._values = outcome.values
-        written = {
-            name.upper(): getattr(self._job, name)
-            for name, declared, _ in self._kind.options()
-            if declared.kind in OUTPUT_KINDS and getattr(self._job, name)
-        }
-        return written | {"RESULT": json.loads(json.dumps(outcome.values, default=spoken))}
+        return self._written | {"RESULT": json.loads(json.dumps(outcome.values, default=spoken))}
 
     def postProcessAlgorithm(
         self, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> dict[str, Any]:
+        # After a run in another thread, the context has forgotten what was asked of it before.
+        for path, details in self._to_load.items():
+            context.addLayerToLoadOnCompletion(path, details)
         style_on_loading(self._job, self._values, context)
         return {}  # which keeps the results of processAlgorithm
 

@@ -37,9 +37,10 @@ def is_extent(declared: Option) -> bool:
 
 
 def offered_options(kind: type[Job]) -> list[tuple[str, Option, Any]]:
-    """All options but an extent's `<name>_crs`, because in QGIS an extent carries its CRS."""
+    """The main inputs first. An extent's `<name>_crs` is left out: in QGIS it carries its CRS."""
     implied = {f"{name}_crs" for name, declared, _ in kind.options() if is_extent(declared)}
-    return [entry for entry in kind.options() if entry[0] not in implied]
+    offered = [entry for entry in kind.options() if entry[0] not in implied]
+    return sorted(offered, key=lambda entry: not entry[1].positional)
 
 
 def definition(name: str, declared: Option, default: Any) -> QgsProcessingParameterDefinition:

@@ -54,8 +54,7 @@ class Form(QWidget):
         self.column.addLayout(self.main)
         self.column.addWidget(self.more)
 
-        # A job's own inputs come first, although it inherits other options before them.
-        for name, declared, default in sorted(offered_options(kind), key=_rank):
+        for name, declared, default in offered_options(kind):
             if name in names and not (declared.kind in OUTPUT_KINDS and default is MISSING):
                 self._options[name] = declared
                 self._defaults[name] = None if default is MISSING else default
@@ -158,10 +157,6 @@ def _rows() -> QFormLayout:
     rows.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
     rows.setVerticalSpacing(4)
     return rows
-
-
-def _rank(entry: tuple[str, Option, Any]) -> bool:
-    return not entry[1].positional
 
 
 def _suffix(declared: Option) -> str:

@@ -44,7 +44,6 @@ class Panel(QWidget):
         self.body.setContentsMargins(0, 0, 2, 0)
         self.body.addStretch()
         self._scroll = QgsScrollArea(widgetResizable=True, frameShape=QgsScrollArea.Shape.NoFrame)
-        self._scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self._scroll.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self._scroll.setWidget(content)
         column = QVBoxLayout(self)

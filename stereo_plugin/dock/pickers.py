@@ -108,6 +108,7 @@ class LayerList(Field):
         tree.setHeaderHidden(True)
         tree.setUniformRowHeights(True)
         tree.setSelectionMode(tree.SelectionMode.ExtendedSelection)
+        tree.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         tree.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         tree.header().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
         tree.setFixedHeight((7 if lists_images else 3) * (tree.fontMetrics().height() + 3) + 6)
@@ -148,6 +149,8 @@ class LayerList(Field):
         for item in self.items():
             is_picked = item.data(0, _KEY) in picks
             item.setCheckState(0, Qt.CheckState.Checked if is_picked else Qt.CheckState.Unchecked)
+        for item, _ in self.ticked()[-1:]:
+            self.editor.scrollToItem(item)
         self._settled.stop()
         self.changed.emit()
 

@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
-from qgis.core import QgsProject
+from qgis.core import QgsApplication, QgsProject
 from qgis.gui import QgsDockWidget
-from qgis.PyQt.QtCore import QSize, Qt
+from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtWidgets import QStackedWidget, QTabWidget, QVBoxLayout, QWidget
 
 from ..algorithms.provider import PROVIDER_ID
@@ -42,6 +42,8 @@ class Dock(QgsDockWidget):
         self.status = Status(self.session)
 
         self.tabs = QTabWidget(usesScrollButtons=False, elideMode=Qt.TextElideMode.ElideRight)
+        if QgsApplication.themeName() != "default":  # the others pad tabs until five do not fit
+            self.tabs.tabBar().setStyleSheet("QTabBar::tab { padding: 4px 6px; }")
         for panel in self.panels:
             self.tabs.addTab(panel, panel.title)
             self.session.changed.connect(panel.refresh)
@@ -53,6 +55,7 @@ class Dock(QgsDockWidget):
         self.setup = SetupPage()
         self.setup.left.connect(self._leave_setup)
         self.pages = QStackedWidget()
+        self.pages.setMinimumWidth(350)
         self.pages.addWidget(work)
         self.pages.addWidget(self.setup)
         self.setWidget(self.pages)
@@ -74,9 +77,6 @@ class Dock(QgsDockWidget):
         for signal, slot in self._watches:
             signal.connect(slot)
         self._load()
-
-    def sizeHint(self) -> QSize:
-        return QSize(360, 600)
 
     def show_setup(self) -> None:
         self.pages.setCurrentWidget(self.setup)

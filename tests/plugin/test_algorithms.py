@@ -11,11 +11,13 @@ from qgis.core import (
     QgsFeature,
     QgsGeometry,
     QgsPointCloudLayer,
+    QgsProcessingAlgRunnerTask,
     QgsProcessingContext,
     QgsProcessingFeedback,
     QgsProcessingModelAlgorithm,
     QgsProcessingModelChildAlgorithm,
     QgsProcessingModelChildParameterSource,
+    QgsProcessingOutputLayerDefinition,
     QgsRasterLayer,
     QgsVectorLayer,
 )
@@ -150,6 +152,19 @@ def test_a_model_passes_one_output_to_the_next_algorithm(context, small_town):
     results, succeeded = model.run({}, context, feedback)
     assert succeeded, feedback.textLog()
     assert results["CHILD_RESULTS"]["evaluate"]["RESULT"]["accuracy"]["1.0"] > 85
+
+
+def test_the_toolbox_loads_and_styles_the_result(context, project, small_town, qtbot):
+    output = QgsProcessingOutputLayerDefinition("TEMPORARY_OUTPUT", project)
+    parameters, feedback = {"DSM": small_town.true_dsm, "OUTPUT": output}, QgsProcessingFeedback()
+    task = QgsProcessingAlgRunnerTask(algorithm("export"), parameters, context, feedback)
+    with qtbot.waitSignal(task.executed, timeout=120_000) as executed:
+        QgsApplication.taskManager().addTask(task)
+    path = executed.args[1]["OUTPUT"]
+    layer = QgsRasterLayer(path)
+    styler = context.layersToLoadOnCompletion()[path].postProcessor()
+    styler.postProcessLayer(layer, context, feedback)
+    assert layer.renderer().type() == "singlebandpseudocolor"
 
 
 def test_qgis_process(small_town, tmp_path):
