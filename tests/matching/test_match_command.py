@@ -6,7 +6,7 @@ from PIL import Image
 from scipy import ndimage
 
 from stereo_plugin.engine.cli import main
-from stereo_plugin.engine.formats.heights import open_heights
+from stereo_plugin.engine.formats.images import open_image
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def folder(tmp_path, monkeypatch):
 
 def test_match_writes_signed_disparities_and_confidence(folder, capsys):
     assert main("match left.png right.png -o d.tif --confidence c.tif --json".split()) == 0  # noqa: SIM905
-    disparity, confidence = (open_heights(name).read() for name in ("d.tif", "c.tif"))
+    disparity, confidence = (open_image(name).read_grey() for name in ("d.tif", "c.tif"))
     assert np.nanmedian(disparity) == pytest.approx(-12, abs=0.1)
     assert np.isnan(disparity[:, -8:]).mean() > 0.95
     assert confidence[np.isfinite(disparity)].min() >= confidence[np.isnan(disparity)].max()

@@ -15,7 +15,7 @@ def degraded(image: np.ndarray, random: np.random.Generator, strength: float = 1
         image = ndimage.gaussian_filter(image, random.uniform(0.2, 0.4 + 0.7 * strength, 2))
     image = np.maximum(image, 0) ** np.float32(np.exp(random.normal(0, 0.2 * strength)))
     if random.random() < 0.5 * strength:
-        image = image * np.exp(0.25 * smooth_field(image.shape, random, random.integers(2, 9)))
+        image = image * np.exp(0.25 * smooth_field(image.shape, random, int(random.integers(2, 9))))
     haze = np.float32(random.uniform(0, 0.2 * strength))
     image = image * np.float32(np.exp(random.normal(0, 0.2 * strength))) * (1 - haze) + haze / 2
     noise = 0.002 + 0.012 * strength * random.random() ** 2

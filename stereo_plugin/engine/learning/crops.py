@@ -59,11 +59,11 @@ def _crop(pair: StereoPair, shape: tuple[int, int], random: np.random.Generator)
     crop[2][np.isnan(crop[1])] = np.nan
     crop[1] -= shift
     if random.random() < _SWAPPED:
-        crop = crop[:, ::-1] * np.float32([1, -1, 1])[:, None, None, None]
+        crop = crop[:, ::-1] * np.array([1, -1, 1], np.float32)[:, None, None, None]
     images, disparity, visible = crop
 
     if random.random() < 0.6:
-        side = random.integers(2)
+        side = int(random.integers(2))
         images[side] = moved_across_rows(images[side], random, random.uniform(0.2, 1))
     strength, negative = random.uniform(0.1, 1), random.random() < 0.1
     for side, image in enumerate(images):
@@ -78,7 +78,9 @@ def _crop(pair: StereoPair, shape: tuple[int, int], random: np.random.Generator)
         disparity[:], visible[:] = np.nan, 0
     if random.random() < _MASKED:
         images[random.integers(2)][nodata_corner(shape, random)] = np.nan
-    partners = np.arange(width) + np.nan_to_num(disparity) * np.float32([-1, 1])[:, None, None]
+    partners = (
+        np.arange(width) + np.nan_to_num(disparity) * np.array([-1, 1], np.float32)[:, None, None]
+    )
     inside = np.clip(partners.round(), 0, width - 1)
     lost = np.isnan(np.take_along_axis(images[::-1], inside.astype(int), 2))
     visible[(lost | (abs(inside - partners) > 1)) & ~np.isnan(disparity)] = 0

@@ -50,7 +50,7 @@ class ContrastWeights(nn.Module):
 
     def forward(self, hidden: Tensor, grey: Tensor, coarser: Estimate | None) -> Weights:
         gain, pull, p1, extra, alpha = self.logarithms.exp()
-        grey = nn.functional.adaptive_avg_pool2d(grey.nan_to_num(0), hidden.shape[2:])
+        grey = nn.functional.avg_pool2d(grey.nan_to_num(0), grey.shape[2] // hidden.shape[3])
         edges = [(-alpha * slope.abs()).exp() for slope in slopes(grey)]
         jumps = torch.stack([edge * price for edge in edges for price in (p1, p1, p1 + extra)], 1)
         return Weights(gain.expand_as(grey), pull.expand_as(grey), jumps)

@@ -51,14 +51,14 @@ def read_pair(left: Image, right: Image) -> tuple[torch.Tensor, torch.Tensor]:
             "unequal_sizes",
             "{left} and {right} differ in size, so they are not a rectified pair. "
             "For orthophotos or frames, use reconstruct.",
-            left=left.name,
-            right=right.name,
+            left=left.source,
+            right=right.source,
         )
     if left.width * left.height > _MOST_MEGAPIXELS * 1e6:
         raise UserError(
             "too_large",
             "{name} has more than {limit} megapixels. Cut the pair into bands of rows.",
-            name=left.name,
+            name=left.source,
             limit=_MOST_MEGAPIXELS,
         )
     return _textured(left), _textured(right)
@@ -70,6 +70,6 @@ def _textured(image: Image) -> torch.Tensor:
         raise UserError(
             "blank_image",
             "{name} is empty or of one colour. Choose another image.",
-            name=image.name,
+            name=image.source,
         )
     return grey

@@ -42,7 +42,7 @@ class _Sweep(torch.autograd.Function):
         context.save_for_backward(costs, first, jumps)
         context.vertical = vertical
         marginals = costs.new_empty(costs.shape)
-        numba_sweeps.sweep(*map(_array, (costs, first, jumps)), vertical, marginals.numpy())
+        numba_sweeps.sweep(_array(costs), _array(first), _array(jumps), vertical, marginals.numpy())
         return marginals
 
     @staticmethod
@@ -51,7 +51,9 @@ class _Sweep(torch.autograd.Function):
         by_cost = by_marginal.clone(memory_format=torch.contiguous_format)
         by_jump = jumps.new_zeros(jumps.shape)
         numba_sweeps.sweep_gradient(
-            *map(_array, (costs, first, jumps)),
+            _array(costs),
+            _array(first),
+            _array(jumps),
             context.vertical,
             *map(_array, (by_marginal, by_cost, by_jump)),
         )

@@ -4,6 +4,8 @@ A sender's beliefs lie between two runs of infinity, so that a neighbour with an
 them with one shifted load.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit, prange
 
@@ -87,7 +89,8 @@ def sweep_gradient(
     """Adds to `by_cost` and `by_jump`: each message hands its gradient to the term that won."""
     chains = costs.shape[2] if vertical else costs.shape[1]
     for task in prange(len(costs) * chains):
-        _chain_gradient(np.intp(task), costs, first, jumps, vertical, by_marginal, by_cost, by_jump)
+        index: Any = np.intp(task)  # prange counts without a sign
+        _chain_gradient(index, costs, first, jumps, vertical, by_marginal, by_cost, by_jump)
 
 
 @njit(cache=True)
