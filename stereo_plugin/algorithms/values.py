@@ -1,6 +1,7 @@
 """From Processing's parameter values to a job, and back."""
 
 import re
+from collections.abc import Callable
 from dataclasses import MISSING
 from itertools import chain
 from typing import Any
@@ -87,7 +88,8 @@ def parsed(declared: Option, given: Any) -> Any:
     if (declared.many or declared.parts) and isinstance(given, str):
         is_text = declared.kind is Kind.TEXT
         given = re.split(r"\s*,\s*" if is_text else r"[\s,;]+", given.strip())
-    convert = {Kind.INTEGER: _integer, Kind.NUMBER: float}.get(declared.kind, str)
+    numbers: dict[Kind, Callable[[Any], Any]] = {Kind.INTEGER: _integer, Kind.NUMBER: float}
+    convert = numbers.get(declared.kind, str)
     try:
         items = [convert(item) for item in (given if isinstance(given, list) else [given])]
     except ValueError:

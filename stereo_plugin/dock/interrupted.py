@@ -25,7 +25,7 @@ class Plan:
     def goal(self) -> str:
         """The file that it is all for."""
         last = self.jobs[-1]
-        return getattr(last, "output", None) or getattr(last, "report", "")
+        return getattr(last, "output", "") or getattr(last, "report", "")
 
 
 def unfinished() -> list[Plan]:
