@@ -141,9 +141,10 @@ def test_ties_find_a_known_shift_and_skip_empty_ground():
     assert np.median(ties.right - ties.left, axis=0) == pytest.approx([31.6, 12.3], abs=0.05)
 
 
-def test_unrelated_images_give_no_ties():
+def test_unrelated_images_give_hardly_any_ties():
     noise = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(2, 200, 300)), (0, 2, 2))
-    assert len(find_ties(noise[0, 4:-4], noise[1], 16).agreeing().left) < 4
+    ties = find_ties(noise[0, 4:-4], noise[1], 16).agreeing()
+    assert len(ties.left) < 0.03 * ties.tried
 
 
 def test_the_row_error_ignores_wrong_ties():

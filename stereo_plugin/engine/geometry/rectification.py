@@ -57,10 +57,10 @@ class Rectification:
         return np.stack([along, down / self._spacing(along)], axis=-1) / self.pixel_size
 
     def corrected(self, side: int, ground: np.ndarray) -> np.ndarray:
-        """What to look up in one image for points of the guide, given its half of the row error."""
+        """What to look up in one image for points of the guide, given its part of the row error."""
         if self.row_error is None:
             return ground
-        share = (side - 0.5) * self.row_error.at(ground)
+        share = (side - self.row_error.left_share) * self.row_error.at(ground)
         return ground + share[..., None] * (*across(self.axes[0]), 0)
 
     def rays(self, side: int, ground: np.ndarray) -> np.ndarray:

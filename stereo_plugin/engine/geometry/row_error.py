@@ -20,6 +20,7 @@ class RowError:
 
     bounds: Bounds  # of the ties; the fit is not trusted far outside
     coefficients: np.ndarray
+    left_share: float = 0.5  # of the error, that is put down to the left image
 
     @classmethod
     def fit(cls, points: np.ndarray, misses: np.ndarray, pixel_size: float) -> RowError:

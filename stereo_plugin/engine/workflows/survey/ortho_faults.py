@@ -59,7 +59,7 @@ def wrong_direction(photos: Photos, found: Probe) -> UserError | None:
     lean = np.hypot(sideways, base * raised)
     leaning = lean > 1.5 * found.pixel_size
     if (
-        leaning.sum() < max(10, 0.05 * len(lean))
+        leaning.sum() < max(8, 0.05 * len(lean))
         or np.median(sideways[leaning] / lean[leaning]) < 0.5
     ):
         return None

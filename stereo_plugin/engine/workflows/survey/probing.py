@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
@@ -43,7 +43,8 @@ class Probe:
 def probe(photos: Photos, height: float, downscale: int) -> Probe:
     """`height` is a guess at the ground's, which may be far off."""
     views = photos[LEFT].view, photos[RIGHT].view
-    limit = LARGEST_POINTING_ERROR if photos[LEFT].centre is None else LARGEST_ERROR
+    is_satellite = photos[LEFT].centre is None
+    limit = LARGEST_POINTING_ERROR if is_satellite else LARGEST_ERROR
     coarseness = max(photo.thumbnail_reduction for photo in photos)
     seen = _sweep(photos, height, math.ceil(1.5 * limit * downscale / coarseness) + 2)
     angles = np.linalg.norm(
@@ -67,6 +68,9 @@ def probe(photos: Photos, height: float, downscale: int) -> Probe:
         return Probe(ground, seen[:, :0])
     points, misses = triangulate(*views, seen)
     row_error = RowError.fit(points, misses, pixel_size)
+    if is_satellite:
+        # Pointing errors are large, and the pairs of a triplet must stay together on the map.
+        row_error = replace(row_error, left_share=0)
     modelled = row_error.at(points) / pixel_size
     residual = 1.4826 * float(np.median(np.abs(misses / pixel_size - modelled)))
     error = float(np.sqrt(np.mean(modelled**2)))
@@ -111,7 +115,8 @@ def _spot(
     views = photos[LEFT].view, photos[RIGHT].view
     rectification = Rectification(views, point, pixel_size, Terrain.level(point[2]))
     left = Window(-_SPOT // 2, -_SPOT // 2, _SPOT, _SPOT)
-    along, down = 32 + 2 * round(coarseness), 4 + round(coarseness / 2)
+    # Rows further off show the roofs that lean across a base with the wrong direction.
+    along, down = 32 + 2 * round(coarseness), 12 + round(coarseness / 2)
     right = Window(
         left.col - along, left.row - down - round(miss_px), _SPOT + 2 * along, _SPOT + 2 * down
     )

@@ -20,8 +20,6 @@ TILE_SIZE = 1024  # pixels of ground, each way
 _SCOUTED_PIXELS = 1.5e6
 # The guide follows hills and not houses, which would tilt the streets round them.
 _GUIDE_METRES, _GUIDE_PIXELS = 30, (24, 400)
-# Pixels of disparity beyond what was seen. Masts and pits are too small to be seen.
-_BELOW, _ABOVE = 16, 40
 _WIDEST_SEARCH = 1500  # pixels of disparity to either side of the guide
 
 
@@ -81,7 +79,7 @@ class Scout:
 
 def _range(relief: np.ndarray, pair: Pair) -> tuple[float, float]:
     seen = np.append(relief[np.isfinite(relief)], 0) / pair.height_per_pixel
-    pixels = 1.1 * np.percentile(seen, [0.1, 99.95]) + (-_BELOW, _ABOVE)
+    pixels = 1.1 * np.percentile(seen, [0.1, 99.95]) + (-4, 4)
     lowest, highest = pixels.clip(-_WIDEST_SEARCH, _WIDEST_SEARCH) * pair.height_per_pixel
     return float(lowest), float(highest)
 

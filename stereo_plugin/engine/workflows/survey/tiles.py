@@ -16,6 +16,8 @@ from ...surface.tile import Side, Tile
 from .pairs import Pair
 
 _CONTEXT = 40  # pixels that the matcher sees beyond those that are kept
+# Pixels of disparity beyond a box's heights, for pits and masts that the overview missed.
+_BELOW, _ABOVE = 12, 36
 _POINTS_PER_CELL = 1.8  # each way: a turned lattice needs 1.42, and a back slope thins it out
 _MOST_SUBDIVISIONS = 8
 _CEILING = 0.5  # of the flying height; nothing is sought above it
@@ -139,7 +141,10 @@ class Layout:
         if np.isnan(disparities).all():
             return None
         left = replace(left, width=max(left.width, right.width))
-        search = math.floor(np.nanmin(disparities)), math.ceil(np.nanmax(disparities))
+        search = (
+            math.floor(np.nanmin(disparities)) - _BELOW,
+            math.ceil(np.nanmax(disparities)) + _ABOVE,
+        )
         return [left, replace(left, col=right.col)], search
 
 
