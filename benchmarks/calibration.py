@@ -1,6 +1,6 @@
 """DSMs calibrated on LiDAR against those made with the true cameras, on the held-out blocks.
 
-python -m benchmarks.calibration [CASE...] [--model NAME] [--size METRES] [--keep FOLDER]
+python -m benchmarks.calibration [CASE...] [--model NAME] [--size METRES] [--keep FOLDER] [--publish]
 """
 
 import argparse
@@ -16,6 +16,8 @@ from stereo_plugin.protocol.events import ignore
 from stereo_plugin.protocol.jobs.evaluate import Evaluate
 from stereo_plugin.protocol.jobs.reconstruct import Reconstruct
 from stereo_plugin.protocol.messages import UserError
+
+from .tables import publish
 
 SURVEYS = Path(__file__).resolve().parents[2] / "shared" / "data" / "surveys"
 GENERATED = {
@@ -81,19 +83,23 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
     parser.add_argument("--model", default="accurate")
-    parser.add_argument("--size", type=float, default=130, help="of a generated frame, in metres")
+    parser.add_argument("--size", type=float, default=100, help="of a generated frame, in metres")
     parser.add_argument("--keep", type=Path, help="a folder to leave the DSMs in")
+    parser.add_argument("--publish", action="store_true", help="write the table into the docs")
     options = parser.parse_args()
-    print("| Calibrated / true cameras | Recall, % | Accuracy at 0.5 m, % | NMAD, m | CPU, s |")
-    print("|---|---|---|---|---|")
+    header = ["Survey", "Recall, %", "Accuracy at 0.5 m, %", "NMAD, m", "CPU, s"]
+    rows = []
     with tempfile.TemporaryDirectory() as scratch:
         for name in options.cases or (CASES if SURVEYS.is_dir() else GENERATED):
             folder = (options.keep or Path(scratch)) / name
             try:
                 cells = compare(open_case(name, folder, options.size), folder, options.model)
             except UserError as refusal:
-                cells = [str(refusal)]
-            print("|", " | ".join([name, *cells]), "|", flush=True)
+                cells = [f"refused ({refusal.code})", "", "", ""]
+            rows.append([name, *cells])
+            print(*map("{}: {}".format, header, rows[-1]), sep="; ", flush=True)
+    if options.publish:
+        publish("calibration.md", "calibration", header, rows)
 
 
 if __name__ == "__main__":

@@ -142,7 +142,7 @@ def test_the_reference_is_never_written_over(small_town, tmp_path):
         calibrated(small_town, tmp_path / "dsm.tif", calibrate_on=(str(reference),))
 
 
-def test_a_parallax_map_shows_the_relief(small_town, tmp_path):
+def test_a_parallax_map_shows_the_relief_and_never_passes_for_heights(small_town, tmp_path):
     output = str(tmp_path / "parallax.tif")
     result = parallax.run(
         Parallax(images=small_town.orthophotos, output=output, model="sgm"), ignore
@@ -154,5 +154,7 @@ def test_a_parallax_map_shows_the_relief(small_town, tmp_path):
         mapped.grid
     )
     values = mapped.read_grey()
+    with pytest.raises(UserError, match="parallax"):
+        open_heights(output)
     assert np.nanmedian(values[rise > 4] / rise[rise > 4]) == pytest.approx(0.25, abs=0.02)
     assert np.nanmedian(np.abs(values[rise < 0.1])) < 0.05

@@ -123,7 +123,7 @@ def _surface(board: Board, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return heights, known
     tree = spatial.KDTree(points[:, :2])
     spacing = float(np.median(tree.query(points[::16, :2], [4])[0]))
-    centres = np.dstack(np.indices(shape)[::-1]) + 0.5
+    centres = np.moveaxis(np.indices(shape)[::-1], 0, -1) + 0.5
     black = board.is_black(centres * board.cell)
     distances, nearest = tree.query(centres[black], 4, distance_upper_bound=2 * spacing)
     weights = 1 / (distances**2 + (spacing / 4) ** 2)

@@ -16,6 +16,7 @@ from .search import BASE_TO_HEIGHT
 
 FEWEST_RAISED = 200  # matches, of every fourth pixel in the black blocks
 _FEWEST_PER_BLOCK = 20
+_ASLANT = 1.43  # a ray 55 degrees from the vertical
 _LEAST_AGREEMENT = 50  # per cent
 # These limits are in pixels: of parallax for heights, on the ground for positions.
 WORST_OFFSET = 1.0
@@ -57,9 +58,10 @@ def calibrate(pairs: Sequence[Evidence], patches: Patches) -> tuple[np.ndarray, 
 
 
 def plausible_base(pair: Evidence, centres: np.ndarray) -> float:
-    """The base-to-height ratio. A fit to the wrong surface runs off to one that no survey has."""
+    """The base-to-height ratio. A fit to the wrong surface runs off to cameras no survey has."""
     ratio = pair.base_to_height(centres)
-    if not BASE_TO_HEIGHT[0] < ratio < BASE_TO_HEIGHT[1]:
+    slopes = slope_towards(centres[list(pair.images)], pair.matches.mean(axis=(0, 1)))
+    if not (BASE_TO_HEIGHT[0] < ratio < BASE_TO_HEIGHT[1] and np.hypot(*slopes.T).max() < _ASLANT):
         raise refusals.other_surface(pair.title)
     return ratio
 

@@ -52,7 +52,9 @@ def arrange_clutter(
 def _material(rng: np.random.Generator, albedo: float, plainness: float, textures: int) -> Material:
     plain = rng.random() < plainness
     material = Material(
-        *[albedo] * 3,
+        red=albedo,
+        green=albedo,
+        blue=albedo,
         grain=log_uniform(rng, 0.002, 0.02) if plain else log_uniform(rng, 0.03, 0.5),
         grain_size=log_uniform(rng, 0.6, 2.2),
         grain_texture=int(rng.integers(1, textures)),
@@ -139,7 +141,7 @@ class _Room:
     def wheel(self) -> list[np.ndarray]:
         rng, radius = self._rng, self._radius()
         spokes, width = rng.integers(2, 9), log_uniform(rng, 1.2, 5)
-        bars = [(0, 0, math.pi * i / spokes, 2 * radius, width) for i in range(spokes)]
+        bars: list[tuple] = [(0, 0, math.pi * i / spokes, 2 * radius, width) for i in range(spokes)]
         for turn in np.arange(24) * math.pi / 12:
             x, y = radius * math.cos(turn), radius * math.sin(turn)
             bars.append((x, y, turn, 3 * width, 0.29 * radius))

@@ -30,9 +30,11 @@ class Palette:
     ) -> int:
         """A material whose albedo and strength of texture are drawn from the given ranges."""
         rng = self._rng
-        brightness = log_uniform(rng, *albedo)
+        red, green, blue = np.multiply(colour, log_uniform(rng, *albedo))
         material = Material(
-            *(brightness * band for band in colour),
+            red,
+            green,
+            blue,
             grain=self._roughness * log_uniform(rng, *grain),
             grain_size=self._pixel * log_uniform(rng, 0.8, 2.0),
             grain_texture=2 + int(rng.random() * (self._textures - 2)),

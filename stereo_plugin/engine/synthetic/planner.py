@@ -192,7 +192,7 @@ class _Planner:
         self.markings += [(block, self._palette.grass()), (block.inset(3), self._palette.water())]
         self._trees(block.part(0, block.width / 2, block.length, 1), self._rng.integers(6), 4)
 
-    def _trees(self, area: Plot, count: int, largest_radius: float) -> None:
+    def _trees(self, area: Plot, count: int | np.integer, largest_radius: float) -> None:
         for _ in range(count):
             across = 2 * largest_radius * self._rng.uniform(0.35, 1)
             self._build.tree(area.somewhere(self._rng, 0, 0).part(0, 0, across, across))

@@ -9,7 +9,7 @@ from numba import njit
 from .materials import paint
 from .shapes import outlines, split_quads
 from .town import Kind, Town
-from .zbuffer import cover, dot, rasterise, transformed
+from .zbuffer import cover, rasterise, transformed
 
 SUPERSAMPLING = 2
 
@@ -133,5 +133,6 @@ def _points(nearness: np.ndarray, centre: np.ndarray, rays: np.ndarray) -> np.nd
         for column in range(nearness.shape[1]):
             depth = 1 / nearness[row, column]
             for axis in range(3):
-                points[row, column, axis] = centre[axis] + depth * dot(rays[axis], (column, row, 1))
+                ray = rays[axis, 0] * column + rays[axis, 1] * row + rays[axis, 2]
+                points[row, column, axis] = centre[axis] + depth * ray
     return points

@@ -120,7 +120,7 @@ class Survey:
             z = map_coordinates(dtm, dtm_grid.world_to_pixel(x, y)[::-1], order=1, mode="nearest")
         pixels = camera.project(np.stack([x, y, z], -1) - ORIGIN)[..., 1::-1]
         seen = ((pixels >= 0) & (pixels <= np.subtract(camera.shape, 1))).all(-1)
-        return np.moveaxis(pixels, -1, 0), seen
+        return np.moveaxis(pixels, -1, 0), np.asarray(seen)
 
     @staticmethod
     def _heights(triangles: np.ndarray, bounds: Bounds, cell: float) -> tuple[Grid, np.ndarray]:

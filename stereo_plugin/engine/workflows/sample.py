@@ -4,6 +4,7 @@ import csv
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import laspy
 import pyproj
@@ -19,7 +20,7 @@ from ..synthetic.survey import CRS, ORIGIN, Exposure, Survey, SurveyPlan
 
 SAMPLE = SurveyPlan(seed=5, size=130, pixel=0.15, overlap=0.9)
 _GENERATED = {"generated": True}
-_RGB = {"bands": ("red", "green", "blue"), "driver": "GTiff"}
+_RGB: dict[str, Any] = {"bands": ("red", "green", "blue"), "driver": "GTiff"}
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ def _refuse_to_replace_real_data(files: SurveyFiles) -> None:
     """Names such as dtm.tif are common, so only an earlier sample is written over."""
     if Path(files.dtm).exists() and read_record(files.dtm) == _GENERATED:
         return
-    projection = Path(files.cameras).with_suffix(".prj")
+    projection = str(Path(files.cameras).with_suffix(".prj"))
     for name in (*files.orthophotos, files.cameras, projection, files.dtm, files.lidar):
         if Path(name).exists():
             raise UserError(

@@ -111,7 +111,7 @@ class OrthoPair:
         tall = grid.subgrid(Window(0, -reach, grid.width, grid.height + 2 * reach))
         found = find_ties(self.first.read(grid), self.second.read(tall), spacing).agreeing()
         places = grid.pixel_to_world(*found.left.T), tall.pixel_to_world(*found.right.T)
-        return np.moveaxis(places, 1, 2)
+        return np.swapaxes(np.array(places), 1, 2)
 
     def parallax(
         self, grid: Grid, matcher: Matcher, search: tuple[int, int] | None = None
