@@ -3,7 +3,8 @@
 python -m benchmarks.interface [MODEL]
 
 It runs the sample in the real QGIS program, and needs Xvfb. A stall is the time between two
-ticks of a 5 ms timer, from the click until the results are on the map.
+ticks of a 5 ms timer, from the click until the results are on the map. Other programs can
+hold QGIS up too, so the processor time of its main thread is given beside the time on the clock.
 """
 
 import sys
@@ -15,6 +16,14 @@ from scripts.screenshots import Guide
 from .tables import publish
 
 
+def clocks():
+    return time.perf_counter(), time.thread_time()
+
+
+def since(began):
+    return [now - then for now, then in zip(clocks(), began, strict=True)]
+
+
 class Stalls:
     def __init__(self):
         from qgis.PyQt.QtCore import Qt, QTimer
@@ -24,20 +33,21 @@ class Stalls:
         self.reset()
 
     def reset(self):
-        self.longest, self._last = 0.0, time.perf_counter()
+        self.longest, self._last = (0.0, 0.0), clocks()
 
     def _tick(self):
-        now = time.perf_counter()
-        self.longest, self._last = max(self.longest, now - self._last), now
+        self.longest = tuple(map(max, self.longest, since(self._last)))
+        self._last = clocks()
 
 
 def tour(iface, plugin, folder, model):
     from qgis.utils import plugin_times
 
-    seconds = {"Added to QGIS's start": float(plugin_times["stereo_plugin"].rstrip("s"))}
-    began = time.perf_counter()
+    # QGIS measures a plugin's start itself, in processor time.
+    seconds = {"Added to QGIS's start": [None, float(plugin_times["stereo_plugin"].rstrip("s"))]}
+    began = clocks()
     guide = Guide(iface, plugin, folder)
-    seconds["Opening the panel for the first time"] = time.perf_counter() - began
+    seconds["Opening the panel for the first time"] = since(began)
     dock, stalls = guide.dock, Stalls()
     yield from guide.arrange()
     yield from guide.run(dock.images, "sample")
@@ -55,12 +65,17 @@ def tour(iface, plugin, folder, model):
 
     guide.start(dock.reconstruct, "reconstruct")
     yield lambda: "kernels" in dock.status.progress.detail.text()
-    began = time.perf_counter()
+    began = clocks()
     dock.status.progress.cancel.click()
     yield lambda: dock.session.plan is None
-    seconds["From Cancel until the engine has ended"] = time.perf_counter() - began
-    rows = [[name, f"{value:.3f}"] for name, value in seconds.items()]
-    publish("qgis.md", "interface", ["", "Seconds"], rows)
+    seconds["From Cancel until the engine has ended"] = since(began)
+    rows = [
+        [name, *("" if each is None else f"{each:.3f}" for each in times)]
+        for name, times in seconds.items()
+    ]
+    publish(
+        "qgis.md", "interface", ["Seconds", "On the clock", "QGIS's main thread computing"], rows
+    )
 
 
 if __name__ == "__main__":

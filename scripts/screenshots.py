@@ -67,6 +67,7 @@ def tour(iface, plugin, folder, pictures):
     yield from guide.shoot("reconstruct")
     yield from guide.run(dock.evaluate, "score")
     yield from guide.shoot("evaluate")
+    dock.learn.form["minutes"].set_value(0.5)
     yield from guide.run(dock.learn, "learn")
     yield from guide.shoot("learn", dock)
 

@@ -1,5 +1,7 @@
 """Puts results on the map, grouped and styled."""
 
+import shutil
+from contextlib import suppress
 from enum import Enum
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,7 @@ from qgis.core import (
 from qgis.PyQt.QtGui import QPainter
 
 from ..algorithms.styles import style_hillshade, style_ramp, style_surface
+from ..paths import bundled
 from ..translation import tr
 
 _ROLE = "stereodsm/role"
@@ -84,6 +87,10 @@ def add_surface(
     style_surface(surface, height_range)
     _add_over_hillshade(surface, path, group, Role.SURFACE)
     if quality:
+        # With a style beside it, QGIS does not stall over the histograms of all its bands.
+        if not (style := Path(quality).with_suffix(".qml")).exists():
+            with suppress(OSError):
+                shutil.copyfile(bundled("resources", "styles", "viridis.qml"), style)
         confidence = raster(quality, tr("{name} confidence", name=name))
         style_ramp(confidence, "viridis", [0, 1])
         add_layer(confidence, group, Role.PICTURE, shown=False)

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from qgis.core import QgsApplication, QgsProject
+from qgis.core import QgsProject
 from qgis.gui import QgsDockWidget
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtWidgets import QStackedWidget, QTabWidget, QVBoxLayout, QWidget
@@ -23,6 +23,12 @@ from .survey import Survey
 
 _ENTRY = "dock"
 _VERSION = 1
+# Most themes pad their tabs so much that five do not fit.
+_NARROW_TABS = """
+    QTabBar::tab { background: none; border: none; margin: 0; padding: 5px 6px 3px; }
+    QTabBar::tab:!selected { border-bottom: 3px solid transparent; }
+    QTabBar::tab:selected { border-bottom: 3px solid palette(highlight); }
+"""
 
 
 class Dock(QgsDockWidget):
@@ -42,8 +48,7 @@ class Dock(QgsDockWidget):
         self.status = Status(self.session)
 
         self.tabs = QTabWidget(usesScrollButtons=False, elideMode=Qt.TextElideMode.ElideRight)
-        if QgsApplication.themeName() != "default":  # the others pad tabs until five do not fit
-            self.tabs.tabBar().setStyleSheet("QTabBar::tab { padding: 4px 6px; }")
+        self.tabs.tabBar().setStyleSheet(_NARROW_TABS)
         for panel in self.panels:
             self.tabs.addTab(panel, panel.title)
             self.session.changed.connect(panel.refresh)

@@ -103,7 +103,7 @@ def test_only_a_change_touches_the_project(plugin, project, qtbot):
     assert project.isDirty()
 
 
-@pytest.mark.parametrize("pixels", [12, 13])  # 9 and 10 point
+@pytest.mark.parametrize("pixels", [12, 14])  # 9 and 10.5 point
 def test_it_fits_a_narrow_dock_on_a_laptop(plugin, qapp, qtbot, request, pixels):
     request.addfinalizer(lambda font=qapp.font(): qapp.setFont(font))  # noqa: B008
     font = QFont(qapp.font())
@@ -112,6 +112,7 @@ def test_it_fits_a_narrow_dock_on_a_laptop(plugin, qapp, qtbot, request, pixels)
     dock = plugin.show_dock()
     dock.images.without_cameras.show()
     assert dock.minimumSizeHint().width() <= 360
+    assert dock.tabs.tabBar().sizeHint().width() <= 350
     assert dock.minimumSizeHint().height() <= 500
     for panel in dock.panels:
         for form in panel.forms.values():
