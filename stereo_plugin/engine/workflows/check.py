@@ -83,7 +83,9 @@ def _footprints(plan: Plan) -> tuple[str, list[Polygons | None]]:
     grids = [image.grid for image in plan.images]
     crs = horizontal(plan.opened.crs if plan.opened else next((g.crs for g in grids if g), ""))
     return crs, [
-        grid and Polygons.from_rings([np.column_stack(grid.bounds.corners())], grid.crs).to_crs(crs)
+        Polygons.from_rings([np.column_stack(grid.bounds.corners())], grid.crs).to_crs(crs)
+        if grid
+        else None
         for grid in grids
     ]
 

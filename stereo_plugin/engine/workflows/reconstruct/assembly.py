@@ -71,7 +71,8 @@ class Assembly:
                 stack[0] += shifts[pairs, None, None].astype(np.float32)
                 stack[0][:, ~overlap.mask(self._grid.subgrid(window))] = np.nan
                 coarseness = torch.tensor(self._height_per_pixel[pairs], dtype=torch.float32)
-                fused = fuse(*torch.from_numpy(stack).to(device), coarseness.to(device))
+                heights, confidence = torch.from_numpy(stack).to(device)
+                fused = fuse(heights, confidence, coarseness.to(device))
                 yield Block(
                     window, fused.heights.cpu().numpy(), fused.quality.cpu().numpy(), patches
                 )

@@ -187,9 +187,7 @@ def _write(
         for block in blocks:
             heights = block.heights / height_scale
             dsm.write(block.window, heights)
-            quality.write(
-                block.window, block.quality / np.float32([1, 1, height_scale])[:, None, None]
-            )
+            quality.write(block.window, block.quality / np.reshape([1, 1, height_scale], (3, 1, 1)))
             measured = heights[np.isfinite(heights)]
             cells += len(measured)
             samples.append(measured[::stride].copy())

@@ -185,7 +185,7 @@ def _rpc_view(image: Image, crs: str) -> RpcView:
 def _curvature(crs: str, centre: np.ndarray) -> Curvature:
     definition = systems.definition(systems.horizontal(crs))
     projection = Proj(definition)
-    factors = projection.get_factors(*projection(*centre[:2], inverse=True))
+    factors = projection.get_factors(*projection(centre[0], centre[1], inverse=True))
     assert definition.ellipsoid is not None
     radius = definition.ellipsoid.semi_major_metre / systems.metres_per_unit(crs)
     return Curvature(radius, factors.areal_scale**0.5)

@@ -20,6 +20,7 @@ TILE_SIZE = 1024  # pixels of ground, each way
 _SCOUTED_PIXELS = 1.5e6
 # The guide follows hills and not houses, which would tilt the streets round them.
 _GUIDE_METRES, _GUIDE_PIXELS = 30, (24, 400)
+_SURE = 0.6  # confidence; one blunder would have its whole tile search far and wide
 _WIDEST_SEARCH = 1500  # pixels of disparity to either side of the guide
 
 
@@ -56,16 +57,16 @@ class Scout:
         """The pair's tiles, given what was measured on the one that `load` gave."""
         pair, cell = self.layout.pair, self.lattice.cell_size
         heights = np.full(self.lattice.shape, np.nan)
-        heights[loaded.window.slices] = found.heights.cpu().numpy() + loaded.origin[2]
-        if np.isfinite(heights).sum() < 20:
-            return self.layout, []
-        pixels = _GUIDE_METRES / metres_per_unit(pair.region.crs) / pair.pixel_size
-        radius = float(np.clip(pixels, *_GUIDE_PIXELS)) * pair.pixel_size
-        guide = Terrain(self.lattice, heights).smoothed(radius)
-        layout = replace(self.layout, guide=guide)
+        sure = found.heights.where(found.confidence > _SURE, math.nan)
+        heights[loaded.window.slices] = sure.cpu().numpy() + loaded.origin[2]
+        layout = self.layout
+        if np.isfinite(heights).sum() >= 20:
+            pixels = _GUIDE_METRES / metres_per_unit(pair.region.crs) / pair.pixel_size
+            radius = float(np.clip(pixels, *_GUIDE_PIXELS)) * pair.pixel_size
+            layout = replace(layout, guide=Terrain(self.lattice, heights).smoothed(radius))
         wanted = pair.region.mask(self.lattice)
         x, y = (values[wanted] for values in self.lattice.centres())
-        relief = heights[wanted] - guide.height_at(np.column_stack([x, y]))
+        relief = heights[wanted] - layout.guide.height_at(np.column_stack([x, y]))
         along, down = layout.to_axes(x, y)
         boxes = []
         for square in layout.squares(tile_size * pair.pixel_size):
