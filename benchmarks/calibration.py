@@ -1,6 +1,6 @@
 """DSMs calibrated on LiDAR against those made with the true cameras, on the held-out blocks.
 
-python -m benchmarks.calibration [CASE...] [--model NAME] [--size METRES] [--keep FOLDER] [--publish]
+python -m benchmarks.calibration [CASE...] [--model NAME] [--size METRES] [--publish]
 """
 
 import argparse

@@ -167,7 +167,7 @@ def _write_differences(
             bands = np.stack([found.kinds, found.heights, found.is_clear, classes, trust])
             inner = window.relative_to(around).slices
             writer.write(window, np.where(found.kinds > 0, bands, np.nan)[(..., *inner)])
-            compared += np.count_nonzero(~np.isnan(found.heights[inner]))
+            compared += int(np.count_nonzero(~np.isnan(found.heights[inner])))
     return compared * lattice.cell_metres**2
 
 
