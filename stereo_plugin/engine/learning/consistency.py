@@ -57,7 +57,8 @@ class LabelLesson:
         return torch.from_numpy(np.stack(views)).float().where(images.isfinite(), torch.nan)
 
     def draw_batch(self, random: np.random.Generator) -> Batch:
-        crops, searches = [], []
+        crops = []
+        searches: list[int] = []
         for _ in range(_CROPS_PER_STEP):
             index, row, column = self._lottery.draw(random)
             tile, labels = self._tiles[index], self._labels[index]

@@ -13,7 +13,7 @@ from ...protocol.events import Progress, Report, Sample
 from ...protocol.messages import Message
 from ..matching.matcher import Matcher
 from ..matching.model import Model
-from .judge import Exam, Marks, mark
+from .judge import Exam, Marks, mark, recalibrate
 from .recipes import Recipe
 from .teacher import SURE, Labels
 from .tiles import TilePair
@@ -71,7 +71,8 @@ class Course:
 
     def rounds(self, count: int, budget: Budget) -> Iterator[Round]:
         """A round that does not help is tried again on the same labels, at half the rate."""
-        optimiser, material, is_stale = self.recipe.optimiser, None, True
+        material: _Material | None = None
+        optimiser, is_stale = self.recipe.optimiser, True
         for number in range(1, count + 1):
             now, left = self.notebook.seconds(), count - number + 1
             seconds = (budget.seconds - now) / left
@@ -85,9 +86,11 @@ class Course:
             self._train(number, trainer, student, material, Budget(steps, max(seconds, 1e-3)))
             self._steps_done += trainer.steps
 
-            done = Round(
-                student.model, trainer.steps, material.marks, mark(student, material.exams)
-            )
+            if self.recipe.recalibrates:
+                marks = recalibrate(student, material.exams, material.marks)
+            else:
+                marks = mark(student, material.exams)
+            done = Round(student.model, trainer.steps, material.marks, marks)
             if is_stale := done.helped:
                 self.best = student
             elif not optimiser.plain:

@@ -5,17 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
+from scipy.special import logit
 from torch import Tensor
 
-from ..matching.matcher import Matcher
+from ..matching.matcher import CONFIDENCE_THRESHOLD, Matcher
+from ..matching.refinement import Refiner
 from .teacher import SURE, Look, agreed_labels
 from .tiles import TilePair
 
 _REFEREES = (Look(0.9, True), Look(0.6, False, True), Look(0.4, True))
 _CONTEXT = 16  # rows that the matcher sees on each side of the held-out ones
 _TOLERANCE = 2.0  # pixels
-_LEAST_GAIN, _MOST_NEW_DOUBT = 0.5, 0.1  # percentage points
+_STRICTEST = 0.95  # the highest confidence that a recalibration may move to the threshold
+_LEAST_GAIN, _MOST_NEW_DOUBT = 1.5, 0.1  # percentage points
 
 
 class Exam(NamedTuple):
@@ -41,7 +45,7 @@ class Marks(NamedTuple):
 
     kept: float  # of the held-out pixels
     confirmed: float  # of the held-out pixels: kept, and the referees agree
-    doubtful: float  # of the kept pixels: the referees are sure of another disparity
+    doubtful: float  # of the kept pixels: the referees are unsure, or find another disparity
 
     def beats(self, other: Marks) -> bool:
         return (
@@ -50,17 +54,47 @@ class Marks(NamedTuple):
         )
 
 
+class Answers(NamedTuple):
+    """Of every held-out pixel, the surest first."""
+
+    confidence: Tensor
+    confirmed: Tensor
+
+    @classmethod
+    def of(cls, matcher: Matcher, exams: Sequence[Exam]) -> Answers:
+        parts = []
+        for exam in exams:
+            found = matcher.match(exam.images[0], exam.images[1], exam.search, threshold=0)
+            confirmed = (found.disparity - exam.disparity).abs() <= _TOLERANCE
+            parts.append((found.confidence[exam.marked], confirmed[exam.marked]))
+        confidence, confirmed = map(torch.cat, zip(*parts, strict=True))
+        order = confidence.argsort(descending=True, stable=True)
+        return cls(confidence[order], confirmed[order])
+
+    def marks(self, threshold: float = CONFIDENCE_THRESHOLD) -> Marks:
+        kept, pixels = int((self.confidence > threshold).sum()), len(self.confidence)
+        confirmed = int(self.confirmed[:kept].sum())
+        doubtful = (kept - confirmed) / max(kept, 1)
+        return Marks(100 * kept / pixels, 100 * confirmed / pixels, 100 * doubtful)
+
+    def threshold_for(self, doubtful: float) -> float:
+        """The lowest, from the usual one up, at which no more of the kept pixels are doubtful."""
+        thresholds = np.arange(CONFIDENCE_THRESHOLD, _STRICTEST, 0.005).tolist()
+        return next((t for t in thresholds if self.marks(t).doubtful <= doubtful), _STRICTEST)
+
+
 def mark(matcher: Matcher, exams: Sequence[Exam]) -> Marks:
-    counts = torch.zeros(4)
-    for exam in exams:
-        disparity = matcher.match(exam.images[0], exam.images[1], exam.search).disparity.cpu()
-        error = (disparity - exam.disparity).abs()
-        masks = (
-            exam.marked,
-            exam.marked & disparity.isfinite(),
-            error <= _TOLERANCE,
-            error > _TOLERANCE,
-        )
-        counts += torch.stack([mask.sum() for mask in masks])
-    pixels, kept, confirmed, doubtful = counts.tolist()
-    return Marks(100 * kept / pixels, 100 * confirmed / pixels, 100 * doubtful / max(kept, 1))
+    return Answers.of(matcher, exams).marks()
+
+
+def recalibrate(matcher: Matcher, exams: Sequence[Exam], before: Marks) -> Marks:
+    """Lowers the model's confidence until what it keeps is as reliable as before; its new marks.
+
+    A model grows bold on its own labels, which would make results denser but less right.
+    """
+    answers, refiner = Answers.of(matcher, exams), matcher.model.stages[-1].refiner
+    if not isinstance(refiner, Refiner):
+        return answers.marks()
+    threshold = answers.threshold_for(before.doubtful)
+    refiner.logits.bias.data -= logit(threshold) - logit(CONFIDENCE_THRESHOLD)
+    return answers.marks(threshold)

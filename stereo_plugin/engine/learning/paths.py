@@ -86,11 +86,12 @@ def rivals(bands: np.ndarray, lowest: int, labels: np.ndarray) -> np.ndarray:
     found = np.full((2, height, width), NONE)
     for row in prange(height):
         free = bands[row].copy()
-        for x in np.flatnonzero(labels[row] != NONE):
+        matched = [x for x in range(width) if labels[row, x] != NONE]
+        for x in matched:
             for near in range(max(x - _SUPPRESSED, 0), min(x + _SUPPRESSED + 1, width)):
                 level = labels[row, x] + near - x  # the label with the same right column
                 free[near, max(level - _SUPPRESSED, 0) : max(level + _SUPPRESSED + 1, 0)] = -np.inf
-        for x in np.flatnonzero(labels[row] != NONE):
+        for x in matched:
             best_left, best_right = -np.inf, -np.inf
             for k in range(count):
                 if 0 <= x - lowest - k < width and free[x, k] > best_left:

@@ -25,13 +25,16 @@ class Recipe:
     optimiser: Optimiser
     label: Callable[[Matcher, Tensor, tuple[int, int]], Labels] | None = None
     network: Architecture | None = None  # what it can train from random weights
+    recalibrates: bool = False
     # The length of a round unless the user sets one: steps within five minutes, or else epochs.
     steps: int = 0
     epochs: int = 0
 
 
 RECIPES = {
-    ("consistency", "tuned"): Recipe(LabelLesson, Optimiser(6e-4), agreed_labels, steps=90),
+    ("consistency", "tuned"): Recipe(
+        LabelLesson, Optimiser(6e-4), agreed_labels, recalibrates=True, steps=90
+    ),
     ("consistency", "published"): Recipe(
         PublishedLesson, _PUBLISHED_OPTIMISER, checked_labels, epochs=100
     ),
@@ -39,6 +42,7 @@ RECIPES = {
         lambda matcher, tiles, _: PathLesson(matcher, tiles, TUNED_PATHS),
         Optimiser(contrastive.RATE),
         network=contrastive.COMPACT,
+        recalibrates=True,
         steps=1500,
     ),
     ("contrastive", "published"): Recipe(

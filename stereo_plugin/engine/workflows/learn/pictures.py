@@ -34,5 +34,5 @@ def draw(matchers: dict[str, Matcher], tile: TilePair, files: dict[str, dict[str
             "kept": (found[name].isfinite().float(), 0, 1, "gray"),
             "similarity": (ours @ theirs.T, 0, 1, "magma"),
         }
-        for kind, (values, *colours) in layers.items():
-            imsave(files[name][kind], values.numpy(), *colours, format="png")
+        for kind, (values, least, most, colours) in layers.items():
+            imsave(files[name][kind], values.numpy(), least, most, colours)

@@ -33,7 +33,8 @@ _Cut = tuple[Tensor, tuple[int, int]]  # standardised images [2,H,W] and their d
 def sample(job: Learn, matcher: Matcher, report: Report, pixels: float) -> list[TilePair]:
     """Any first few of the tiles are spread over the project too."""
     cuts = _of_pairs if job.pair else _of_survey
-    tiles, done, stage = [], 0, Message("Sampling tiles")
+    tiles: list[TilePair] = []
+    done, stage = 0, Message("Sampling tiles")
     for images, search in cuts(job, matcher, report, pixels):
         _check_range(search)
         has_data = images.isfinite().float().mean((1, 2)).min() >= _LEAST_DATA
