@@ -9,47 +9,45 @@ import numpy as np
 from scipy import ndimage
 
 
-def degraded(image: np.ndarray, random: np.random.Generator, strength: float = 1) -> np.ndarray:
+def degraded(image: np.ndarray, rng: np.random.Generator, strength: float = 1) -> np.ndarray:
     """A grey image in 0..1 with other exposure, blur, noise and compression. No pixel moves."""
-    if random.random() < 0.4 * strength:
-        image = ndimage.gaussian_filter(image, random.uniform(0.2, 0.4 + 0.7 * strength, 2))
-    image = np.maximum(image, 0) ** np.float32(np.exp(random.normal(0, 0.2 * strength)))
-    if random.random() < 0.5 * strength:
-        image = image * np.exp(0.25 * smooth_field(image.shape, random, int(random.integers(2, 9))))
-    haze = np.float32(random.uniform(0, 0.2 * strength))
-    image = image * np.float32(np.exp(random.normal(0, 0.2 * strength))) * (1 - haze) + haze / 2
-    noise = 0.002 + 0.012 * strength * random.random() ** 2
-    image = image + np.float32(noise) * random.standard_normal(image.shape, np.float32)
+    if rng.random() < 0.4 * strength:
+        image = ndimage.gaussian_filter(image, rng.uniform(0.2, 0.4 + 0.7 * strength, 2))
+    image = np.maximum(image, 0) ** np.float32(np.exp(rng.normal(0, 0.2 * strength)))
+    if rng.random() < 0.5 * strength:
+        image = image * np.exp(0.25 * smooth_field(image.shape, rng, int(rng.integers(2, 9))))
+    haze = np.float32(rng.uniform(0, 0.2 * strength))
+    image = image * np.float32(np.exp(rng.normal(0, 0.2 * strength))) * (1 - haze) + haze / 2
+    noise = 0.002 + 0.012 * strength * rng.random() ** 2
+    image = image + np.float32(noise) * rng.standard_normal(image.shape, np.float32)
     levels = np.clip(image * 255 + 0.5, 0, 255).astype(np.uint8)
-    if random.random() < 0.2 * strength:
+    if rng.random() < 0.2 * strength:
         from PIL import Image
 
         file = io.BytesIO()
-        Image.fromarray(levels).save(file, "JPEG", quality=int(random.integers(55, 96)))
+        Image.fromarray(levels).save(file, "JPEG", quality=int(rng.integers(55, 96)))
         levels = np.asarray(Image.open(file))
     return levels / np.float32(255)
 
 
-def moved_across_rows(image: np.ndarray, random: np.random.Generator, most: float) -> np.ndarray:
+def moved_across_rows(image: np.ndarray, rng: np.random.Generator, most: float) -> np.ndarray:
     """The image moved up or down by a smooth field of at most `most` <= 1 pixels."""
-    shift = most * np.clip(
-        random.uniform(-1, 1) + 0.3 * smooth_field(image.shape, random, 2), -1, 1
-    )
+    shift = most * np.clip(rng.uniform(-1, 1) + 0.3 * smooth_field(image.shape, rng, 2), -1, 1)
     padded = np.pad(image, ((1, 1), (0, 0)), "edge")
     above, below = padded[:-2], padded[2:]
     return image + shift * (below - above) / 2 + shift**2 * ((below + above) / 2 - image)
 
 
-def smooth_field(shape: tuple[int, ...], random: np.random.Generator, knots: int) -> np.ndarray:
+def smooth_field(shape: tuple[int, ...], rng: np.random.Generator, knots: int) -> np.ndarray:
     """Standard normal values at `knots` x `knots` points, interpolated to `shape`."""
     from PIL import Image
 
-    values = Image.fromarray(random.standard_normal((knots, knots), np.float32))
+    values = Image.fromarray(rng.standard_normal((knots, knots), np.float32))
     return np.asarray(values.resize((shape[1], shape[0]), Image.Resampling.BILINEAR))
 
 
-def nodata_corner(shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
+def nodata_corner(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     """A mask of what lies beyond a slanted border, as at the edge of an orthophoto."""
-    angle = random.uniform(0, 2 * np.pi)
+    angle = rng.uniform(0, 2 * np.pi)
     rows, columns = np.ogrid[-1 : 1 : shape[0] * 1j, -1 : 1 : shape[1] * 1j]  # type: ignore[misc]
-    return rows * np.sin(angle) + columns * np.cos(angle) > random.uniform(0.5, 1)
+    return rows * np.sin(angle) + columns * np.cos(angle) > rng.uniform(0.5, 1)

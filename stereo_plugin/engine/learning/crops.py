@@ -28,56 +28,56 @@ class Batch(NamedTuple):
 
 
 def draw_batch(
-    pairs: Sequence[StereoPair], shape: tuple[int, int], random: np.random.Generator
+    pairs: Sequence[StereoPair], shape: tuple[int, int], rng: np.random.Generator
 ) -> Batch:
     """One crop of each pair, with disparities moved to lie about zero."""
-    crops = np.stack([_crop(pair, shape, random) for pair in pairs], 2)
+    crops = np.stack([_crop(pair, shape, rng) for pair in pairs], 2)
     images, disparity, visible = torch.from_numpy(crops).flatten(1, 2)
     known = disparity.nan_to_num(0)
-    below, above = random.integers(2, 24, 2)
+    below, above = rng.integers(2, 24, 2)
     return Batch(images, disparity, visible, (int(known.min() - below), int(known.max() + above)))
 
 
-def _crop(pair: StereoPair, shape: tuple[int, int], random: np.random.Generator) -> np.ndarray:
+def _crop(pair: StereoPair, shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
     """[3,2,H,W]: images, disparity and visibility of both views."""
     height, width = shape
-    top = random.integers(pair.images.shape[1] - height + 1)
+    top = rng.integers(pair.images.shape[1] - height + 1)
     parts = (pair.images, pair.disparity, pair.visible)
     band = np.stack([part[:, top : top + height] for part in parts], dtype=np.float32)
-    if random.random() < 0.5:
+    if rng.random() < 0.5:
         band = band[:, ::-1, :, ::-1]  # in a mirror the views change places
-    if random.random() < 0.3:
+    if rng.random() < 0.3:
         band = band[:, :, ::-1]
 
     spare = band.shape[3] - width
     typical = np.nan_to_num(band[1, 0, ::8, ::8]).mean()
-    shift = int(np.clip(typical + random.uniform(-12, 12), -spare, spare))
-    start = random.integers(max(shift, 0), spare + min(shift, 0) + 1)
+    shift = int(np.clip(typical + rng.uniform(-12, 12), -spare, spare))
+    start = rng.integers(max(shift, 0), spare + min(shift, 0) + 1)
     crop = np.stack(
         [band[:, 0, :, start:][..., :width], band[:, 1, :, start - shift :][..., :width]], 1
     )
     crop[2][np.isnan(crop[1])] = np.nan
     crop[1] -= shift
-    if random.random() < _SWAPPED:
+    if rng.random() < _SWAPPED:
         crop = crop[:, ::-1] * np.array([1, -1, 1], np.float32)[:, None, None, None]
     images, disparity, visible = crop
 
-    if random.random() < 0.6:
-        side = int(random.integers(2))
-        images[side] = moved_across_rows(images[side], random, random.uniform(0.2, 1))
-    strength, negative = random.uniform(0.1, 1), random.random() < 0.1
+    if rng.random() < 0.6:
+        side = int(rng.integers(2))
+        images[side] = moved_across_rows(images[side], rng, rng.uniform(0.2, 1))
+    strength, negative = rng.uniform(0.1, 1), rng.random() < 0.1
     for side, image in enumerate(images):
-        image = degraded(image, random, strength)
+        image = degraded(image, rng, strength)
         # As if standardised with the whole of a larger, more varied image.
-        spread = np.hypot(image.std(), pair.images[side, ::8, ::8].std() * random.uniform(0.3, 1))
+        spread = np.hypot(image.std(), pair.images[side, ::8, ::8].std() * rng.uniform(0.3, 1))
         images[side] = (image - image.mean()) / (spread + 1e-6) * (-1 if negative else 1)
-    images += random.normal(0, 0.4) + random.normal(0, 0.1, (2, 1, 1))
+    images += rng.normal(0, 0.4) + rng.normal(0, 0.1, (2, 1, 1))
 
-    if random.random() < _UNRELATED:
+    if rng.random() < _UNRELATED:
         images[1] = images[1, ::-1, ::-1].copy()
         disparity[:], visible[:] = np.nan, 0
-    if random.random() < _MASKED:
-        images[random.integers(2)][nodata_corner(shape, random)] = np.nan
+    if rng.random() < _MASKED:
+        images[rng.integers(2)][nodata_corner(shape, rng)] = np.nan
     partners = (
         np.arange(width) + np.nan_to_num(disparity) * np.array([-1, 1], np.float32)[:, None, None]
     )

@@ -46,8 +46,8 @@ def train(
 ) -> Iterator[tuple[int, float]]:
     """Yields the steps done and the loss. Each step has its own seed, so a run can be resumed."""
     for step in range(first_step, schedule.steps):
-        random = np.random.default_rng([schedule.seed, step])
-        chosen = [pairs[i] for i in random.integers(len(pairs), size=schedule.crops_per_step)]
+        rng = np.random.default_rng([schedule.seed, step])
+        chosen = [pairs[i] for i in rng.integers(len(pairs), size=schedule.crops_per_step)]
         for group in optimiser.param_groups:
             group["lr"] = schedule.rate_at(step)
-        yield step + 1, take_step(matcher, optimiser, draw_batch(chosen, schedule.crop, random))
+        yield step + 1, take_step(matcher, optimiser, draw_batch(chosen, schedule.crop, rng))
