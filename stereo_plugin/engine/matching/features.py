@@ -14,8 +14,10 @@ def moments(image: Tensor) -> tuple[Tensor, Tensor]:
     """Mean and deviation of an image [H,W] with NaN, from about a quarter million pixels."""
     step = max(1, round(image.numel() ** 0.5 / 512))
     sample = image[::step, ::step]
-    mean = sample.nanmean()
-    return mean, (sample - mean).square().nanmean().sqrt().clamp(min=1e-12)
+    count = sample.isfinite().sum()
+    # Summed row by row, because one long sum would round by the number of threads.
+    mean = sample.nansum(1).sum() / count
+    return mean, ((sample - mean).square().nansum(1).sum() / count).sqrt().clamp(min=1e-12)
 
 
 def standardised(image: Tensor) -> Tensor:

@@ -23,7 +23,7 @@ from .tiling import Tile, plan_tiles
 
 CONFIDENCE_THRESHOLD = 0.5
 WIDEST_RANGE = 4096
-_TILE_BYTES = 900e6
+_TILE_BYTES = 820e6
 _BATCH_BYTES = 12e9  # more gains nothing, and would bring tensors near 2**31 elements
 _GPU_OVERHEAD = 2  # the torch form holds more volumes at once, and free memory comes in pieces
 _BRIGHTEST = 100  # deviations; a glint beyond this could overflow half precision

@@ -3,7 +3,7 @@
 import ctypes
 import platform
 
-_TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # from glibc's malloc.h
+_MXFAST, _TRIM_THRESHOLD, _MMAP_MAX = 1, -1, -4  # from glibc's malloc.h
 # torch's allocators for GPUs and the CPU, cuBLAS and cuDNN all raise a RuntimeError.
 _SHORTAGES = ("out of memory", "DefaultCPUAllocator", "ALLOC_FAILED", "ALLOCATION_FAILED")
 
@@ -16,5 +16,6 @@ def reuse_freed_memory() -> None:
     """Faulting fresh pages in for every tensor would take longer than the convolutions."""
     if platform.libc_ver()[0] == "glibc":
         glibc = ctypes.CDLL(None)
+        glibc.mallopt(_MXFAST, 0)  # small leftovers would keep freed buffers from merging
         glibc.mallopt(_MMAP_MAX, 0)
         glibc.mallopt(_TRIM_THRESHOLD, 2**31 - 1)
