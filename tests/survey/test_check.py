@@ -11,8 +11,9 @@ from stereo_plugin.engine.formats.cog import write_cog
 from stereo_plugin.engine.formats.images import open_image
 from stereo_plugin.engine.formats.library import gdal
 from stereo_plugin.engine.formats.polygons import Polygons, read_polygons
-from stereo_plugin.engine.synthetic.survey import CRS, ORIGIN
+from stereo_plugin.engine.synthetic.survey import CRS, ORIGIN, Survey, SurveyPlan
 from stereo_plugin.engine.workflows import check
+from stereo_plugin.engine.workflows.sample import write_survey
 from stereo_plugin.protocol.events import ignore
 from stereo_plugin.protocol.jobs.check import Check
 from stereo_plugin.protocol.messages import UserError
@@ -179,3 +180,9 @@ def test_real_frames_and_orthophotos_are_told_apart(shared_data):
     assert refusal(images=raw, cameras=cameras, ortho_dem=dem).code == "not_orthophotos"
     error = refusal(images=rectified, cameras=cameras, frames=True, focal_length=833.33)
     assert error.code == "not_frames"
+
+
+def test_frames_from_very_different_heights_find_their_ground(tmp_path):
+    files = write_survey(tmp_path, Survey(SurveyPlan(climb=200, base_to_height=0.3)), frames=True)
+    (pair,) = checked(images=files.frames, cameras=files.cameras)["pairs"]
+    assert pair["cross_row_px"] < 0.3 and pair["overlap_percent"] > 85

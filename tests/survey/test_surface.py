@@ -86,3 +86,10 @@ def test_alignment_follows_a_chain_of_overlaps_and_spares_the_precise_pair():
     alignment.add({1: ground + 4.3, 2: ground - 1, 3: ground * NAN})
     shifts = alignment.shifts(np.array([0.05, 1, 1, 1]))
     assert shifts == pytest.approx([0, -4.3, 1, 0], abs=0.03)
+
+
+def test_small_steps_between_pairs_do_not_tilt_a_long_strip():
+    alignment, ground = Alignment(), np.zeros((8, 8))
+    for pair in range(199):
+        alignment.add({pair: ground, pair + 1: ground + 0.05})
+    assert np.abs(alignment.shifts(np.ones(200))).max() < 0.3  # 5 m if the steps added up

@@ -11,7 +11,8 @@ from scipy import sparse
 from scipy.sparse import linalg
 
 _FEWEST_CELLS = 30
-_ANCHOR = 1e-6  # a weak pull to no shift, which fixes the level that differences leave open
+# A weak pull to no shift. Without it, small differences would add up along a strip and tilt it.
+_ANCHOR = 0.03
 
 
 class Alignment:

@@ -15,12 +15,12 @@ from ....protocol.messages import Message
 from ...formats.crs import ELLIPSOIDAL, vertical_datum
 from ...formats.images import Image
 from ...formats.polygons import Polygons
-from ...geometry.rpc import RpcView
 from ...geometry.terrain import Terrain
 from . import diagnosis
 from .footprints import Outline, Wanted, footprint, outline_of, union_of
 from .inputs import Survey, open_survey
-from .pairs import Indices, Pair, choose_pairs, no_base, spread_out
+from .neighbours import first_trials
+from .pairs import Indices, Pair, choose_pairs, spread_out
 from .probing import Probe, probe
 from .recognition import kind_of, open_images
 
@@ -133,47 +133,24 @@ class Plan:
 
     def _find_ground(self) -> None:
         """Raw images have no footprints until some neighbours have been matched."""
-        photos = self.survey.photos
-        places = np.array(
-            [
-                photo.view.pixel_to_world(photo.middle, photo.view.middle_height)
-                if isinstance(photo.view, RpcView)
-                else photo.centre
-                for photo in photos
-            ]
-        )
         guesses: dict[Indices, float] = {}
-        for first in self._starting_points(places):
-            distances = np.linalg.norm(places - places[first], axis=1)
-            apart = [i for i in distances.argsort().tolist() if not self._coincide(first, i)]
-            if not apart:
-                raise no_base(photos[0], photos[1])
-            for second in apart[:3]:
-                indices = min(first, second), max(first, second)
-                depth = 0 if photos[first].centre is None else 4 * distances[second]
-                guesses.setdefault(indices, places[list(indices), 2].min() - depth)
-                self._probe({indices: guesses[indices]})
-                if self.probes[indices].fits:
+        for trials in first_trials(self.survey.photos, self._wanted, _SAMPLED_PAIRS):
+            for indices, height in trials:
+                if not self._fits(indices):
+                    self.probes.pop(indices, None)
+                    guesses.setdefault(indices, height)
+                    self._probe({indices: height})
+                if self._fits(indices):
                     break
-        if not any(found.fits for found in self.probes.values()):
+        if not any(map(self._fits, guesses)):
             self._place(Terrain.level(min(guesses.values())))
             self._judge(guesses)
+        # The others get a second chance, now that the ground is known.
+        self.probes = {indices: found for indices, found in self.probes.items() if found.fits}
         self._place(self._tied_ground())
 
-    def _starting_points(self, places: np.ndarray) -> list[int]:
-        near = np.arange(len(places))
-        if self._wanted.inside and not self._wanted.inside.is_empty:
-            bounds = self._wanted.inside.bounds
-            xy = places[:, :2]
-            gaps = np.linalg.norm(xy - xy.clip(bounds[:2], bounds[2:]), axis=1)
-            near = near[gaps <= np.sort(gaps)[:4].max()]
-        return near[spread_out(places[near], _SAMPLED_PAIRS)].tolist()
-
-    def _coincide(self, first: int, second: int) -> bool:
-        one, other = self.survey.both((first, second))
-        if one.centre is None or other.centre is None:
-            return one.image.rpc == other.image.rpc
-        return bool(np.linalg.norm(one.centre[:2] - other.centre[:2]) < 0.01)
+    def _fits(self, indices: Indices) -> bool:
+        return indices in self.probes and self.probes[indices].fits
 
     def _tied_ground(self) -> Terrain:
         ties = [found.ground for _, found in sorted(self.probes.items()) if found.fits]
