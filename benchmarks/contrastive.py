@@ -13,7 +13,6 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from benchmarks.pairs import Pair, read_set
 from stereo_plugin.engine.learning import contrastive
 from stereo_plugin.engine.learning.paths import NONE
 from stereo_plugin.engine.learning.tiles import Lottery, TilePair
@@ -26,7 +25,11 @@ from stereo_plugin.engine.matching.model_file import write_model
 from stereo_plugin.engine.matching.tiling import aligned
 from stereo_plugin.protocol.events import ignore
 
+from .pairs import Pair, read_set
+from .tables import publish
+
 TRAINING_PAIRS = 7
+RUNS = ["random", "contrastive", "supervised"]
 
 
 def images_of(pair: Pair) -> torch.Tensor:
@@ -71,13 +74,14 @@ def supervised_lesson(matcher: Matcher, tiles: list[TilePair], pairs: list[Pair]
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=10, help="of CPU time for each run")
-    parser.add_argument("--runs", nargs="*", default=["random", "contrastive", "supervised"])
+    parser.add_argument("--runs", nargs="+", choices=RUNS, default=RUNS)
     parser.add_argument("--keep", type=Path, help="a folder for the models")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     pairs = read_set("kitti")
     taught, scored = pairs[:TRAINING_PAIRS], pairs[TRAINING_PAIRS:]
     tiles = [TilePair(images_of(pair), pair.search, range(0)) for pair in taught]
+    rows = []
     for name in arguments.runs:
         torch.manual_seed(0)
         matcher = Matcher(Model(contrastive.COMPACT), *choose_device("cpu", ignore))
@@ -90,9 +94,12 @@ def main() -> None:
             budget = Budget(seconds=60 * arguments.minutes)
             for _ in trainer.run(lessons[name], budget, time.process_time):
                 pass
-        print(f"{name}: {error_of(matcher, scored):.2f}% after {trainer.steps} steps", flush=True)
+        rows.append([name, str(trainer.steps), f"{error_of(matcher, scored):.2f}"])
+        print("{}: {} steps, {}% error".format(*rows[-1]), flush=True)
         if arguments.keep:
             write_model(arguments.keep / f"{name}.safetensors", matcher.model, {})
+    if arguments.runs == RUNS and arguments.minutes == parser.get_default("minutes"):
+        publish("learning.md", "contrastive", ["Weights", "Steps", "Error %"], rows)
 
 
 if __name__ == "__main__":

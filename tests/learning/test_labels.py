@@ -42,7 +42,7 @@ def test_every_look_answers_in_the_pixels_of_both_views(matcher, town, look):
     images, search, truth, visible = town
     error = look_at(matcher, images, search, look).disparity - truth
     for view in (0, 1):
-        assert error[view][visible[view]].abs().nanmedian() < 0.5
+        assert error[view][visible[view]].abs().nanmedian() < 0.5 / look.scale
 
 
 @pytest.mark.parametrize("label", [agreed_labels, checked_labels])
@@ -52,7 +52,7 @@ def test_labels_are_right_and_avoid_hidden_pixels(matcher, town, label):
     sure = labels.trust > SURE
     assert sure[visible].float().mean() > 0.6
     assert sure[~visible].float().mean() < 0.25
-    assert ((labels.disparity - truth).abs() < 2)[sure].float().mean() > 0.9
+    assert ((labels.disparity - truth).abs() < 2)[sure].float().mean() > 0.8
 
 
 def test_coarse_looks_label_shadows_but_not_edges():

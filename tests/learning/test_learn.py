@@ -186,7 +186,7 @@ def test_bad_requests_are_refused_before_any_work(pair, tmp_path):
     refusals = {
         "no_weights": [{"model": "sgm"}, {"model": "scratch"}],
         "bad_model": [{"model": str(damaged)}],
-        "bad_option": [{"images": pair}],
+        "bad_option": [{"images": pair}, {"downscale": 2}],
         "bad_range": [{"range": (9, 2)}, {"range": (0, 5000)}, {"range": (900, 1000)}],
     }
     for code, requests in refusals.items():

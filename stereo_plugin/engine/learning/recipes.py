@@ -33,7 +33,7 @@ class Recipe:
 
 RECIPES = {
     ("consistency", "tuned"): Recipe(
-        LabelLesson, Optimiser(6e-4), agreed_labels, recalibrates=True, steps=90
+        LabelLesson, Optimiser(1.5e-3), agreed_labels, recalibrates=True, steps=120
     ),
     ("consistency", "published"): Recipe(
         PublishedLesson, _PUBLISHED_OPTIMISER, checked_labels, epochs=100

@@ -14,6 +14,7 @@ import torch
 
 from ....protocol.events import Note, Report, Result
 from ....protocol.jobs.learn import Learn
+from ....protocol.jobs.survey import SurveyJob
 from ....protocol.messages import Message, UserError
 from ...formats.images import list_images
 from ...formats.outputs import Outputs
@@ -99,6 +100,13 @@ def _recipe(job: Learn) -> Recipe:
         raise UserError(
             "bad_option", "A survey's disparities follow from its geometry. Leave the range out."
         )
+    for name, declared, default in SurveyJob.options():
+        if job.pair and name not in ("images", "model", "device") and getattr(job, name) != default:
+            raise UserError(
+                "bad_option",
+                "{option} applies to a survey, not to rectified pairs. Leave it out.",
+                option=Message(declared.label),
+            )
     recipe = RECIPES[job.method, job.recipe]
     return replace(
         recipe, optimiser=replace(recipe.optimiser, rate=job.rate or recipe.optimiser.rate)
