@@ -67,7 +67,7 @@ def tour(iface, plugin, folder, pictures):
     yield from guide.shoot("reconstruct")
     yield from guide.run(dock.evaluate, "score")
     yield from guide.shoot("evaluate")
-    dock.learn.form["minutes"].set_value(0.5)
+    dock.learn.form["steps"].set_value(60)
     yield from guide.run(dock.learn, "learn")
     yield from guide.shoot("learn", dock)
 
