@@ -120,7 +120,7 @@ def test_metres_over_a_map_in_feet(build, assert_true, frames, edit_cameras):
 def test_mars_at_half_size(build, assert_true, frames, small_town, edit_cameras, tmp_path):
     mars, truth = "+proj=eqc +R=3396190 +units=m", str(tmp_path / "truth.tif")
     gdal.Translate(truth, small_town.true_dsm, outputSRS=mars)
-    values = build(**frames | edit_cameras(lambda _, row: {}, crs=mars), downscale=2)
+    values = build(**frames | edit_cameras(lambda _, row: {}, crs=mars), downscale=2, model="sgm")
     assert values["resolution"] == pytest.approx(0.8, abs=0.02)
     assert_true(values, truth, pixel=1.6)
 
