@@ -1,5 +1,7 @@
 """The peers, run in their own environment: `peer_matchers PEER PAIRS.npz RESULTS.npz REPEATS`."""
 
+from __future__ import annotations
+
 import json
 import subprocess
 import sys
@@ -8,10 +10,12 @@ import time
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .pairs import Pair
+if TYPE_CHECKING:  # the peers' environment lacks what that module imports
+    from .pairs import Pair
 
 _ROOT = Path(__file__).resolve().parents[1]
 # Like our engine, the peers keep freed memory; fresh pages would cost SGBM a third of its time.
@@ -53,7 +57,9 @@ def pandora(
             np.array(Image.open(folder / f"left_{part}.tif"))
             for part in ("disparity", "validity_mask")
         )
-    return np.where(flags & pandora.constants.Criteria.PANDORA_MSK_PIXEL_INVALID, np.nan, -disparity)
+    return np.where(
+        flags & pandora.constants.Criteria.PANDORA_MSK_PIXEL_INVALID, np.nan, -disparity
+    )
 
 
 PEERS = {

@@ -16,16 +16,17 @@ from .devices import choose_device, free_bytes
 from .features import moments
 from .kernels.torch_form import Kernels
 from .memory import is_out_of_memory
-from .model import Model
+from .model import ALIGNMENT, Model
 from .model_file import read_model
 from .search_range import find_range
 from .tiling import Tile, plan_tiles
 
-CONFIDENCE_THRESHOLD = 0.5
+CONFIDENCE_THRESHOLD = 0.35
 WIDEST_RANGE = 4096
 _TILE_BYTES = 820e6
 _BATCH_BYTES = 12e9  # more gains nothing, and would bring tensors near 2**31 elements
 _GPU_OVERHEAD = 2  # the torch form holds more volumes at once, and free memory comes in pieces
+_SUPPORTED = 0.45  # mean confidence of a region; unrelated images stay near 0.1
 _BRIGHTEST = 100  # deviations; a glint beyond this could overflow half precision
 
 
@@ -92,6 +93,8 @@ class Matcher:
         limited = disparity.clamp(*search)
         unseen |= (inside - columns).abs_().add_((limited - disparity).abs_()) > 1
         confidence = logit.sigmoid().masked_fill_(unseen, 0)
+        if self.model.architecture.levels[-1].refiner_width:
+            confidence *= _regional_support(confidence, ~unseen)
         return Matches(limited.masked_fill_(confidence <= threshold, torch.nan), confidence)
 
     def batch_size(self, tile_bytes: float) -> int:
@@ -156,6 +159,14 @@ class _Pair:
         for whole, parts in zip(self.matches, found, strict=True):
             for tile, part in zip(batch, parts.to(whole.device), strict=True):
                 whole[tile.core] = part[tile.core_within]
+
+
+def _regional_support(confidence: Tensor, seen: Tensor) -> Tensor:
+    """1, or less where the 80 px around hardly match: a lone match there is luck."""
+    cells = functional.avg_pool2d(torch.stack([confidence, seen.float()], 1), ALIGNMENT)
+    total, weight = functional.avg_pool2d(cells, 5, 1, 2).chunk(2, 1)
+    support = (total / (_SUPPORTED * weight + 1e-6)).clamp(max=1).square()
+    return functional.interpolate(support, None, ALIGNMENT, "bilinear")[:, 0]
 
 
 def _same_shift(tiles: list[Tile]) -> list[Tile]:

@@ -11,10 +11,11 @@ from torch.nn import functional
 
 from ..geometry.triangulation import cross_rays
 from ..grid import Grid
-from ..matching.matcher import CONFIDENCE_THRESHOLD, Matcher
+from ..matching.matcher import Matcher
 from .gridding import grid_points
 
 _SAME_SURFACE = 1.5  # pixels of disparity between the points of one surface
+_SURE = 0.5  # confidence; stricter than the matcher's, as a DSM leaves its holes open
 _DOUBTFUL = 0.2  # the least confidence of a match that sure neighbours can vouch for
 _VOUCHING_REACH = 4  # pixels
 
@@ -65,7 +66,7 @@ def vouched(disparity: Tensor, confidence: Tensor) -> Tensor:
 
     Eaves and treetops are doubtful but mostly right. Water is doubtful far and wide.
     """
-    is_sure = confidence > CONFIDENCE_THRESHOLD
+    is_sure = confidence > _SURE
     extremes = torch.where(is_sure, torch.stack([disparity, -disparity]), -torch.inf)
     extremes = functional.pad(extremes, (_VOUCHING_REACH,) * 4, value=-torch.inf)
     for axis in (1, 2):

@@ -80,7 +80,7 @@ class Scout:
 
 def _range(relief: np.ndarray, pair: Pair) -> tuple[float, float]:
     seen = np.append(relief[np.isfinite(relief)], 0) / pair.height_per_pixel
-    pixels = 1.1 * np.percentile(seen, [0.1, 99.95]) + (-4, 4)
+    pixels = 1.1 * np.percentile(seen, [0.1, 99.95]) + (-8, 40)  # the overview misses slim towers
     lowest, highest = pixels.clip(-_WIDEST_SEARCH, _WIDEST_SEARCH) * pair.height_per_pixel
     return float(lowest), float(highest)
 
