@@ -49,13 +49,19 @@ def test_a_town_is_matched_without_a_range(matcher):
     assert (error[np.isfinite(error)] < 1).mean() > 0.9
 
 
-@learned_models
-def test_a_slim_tower_survives_the_coarse_levels(matcher):
-    ground, tower = texture(0, (128, 320)), texture(1, (14, 14))
-    left, right = ground.copy(), ground.copy()
-    left[50:64, 150:164] = right[50:64, 120:134] = tower
+@pytest.mark.parametrize(
+    ("matcher", "size", "lean"),
+    [("accurate", 10, 4), ("accurate", 14, 10), ("accurate", 24, 30), ("fast", 24, 30)],
+    indirect=["matcher"],
+)
+def test_a_tower_that_looks_like_the_ground_survives_the_coarse_levels(matcher, size, lean):
+    ground, (wall, top) = texture(0, (96, 256)), np.hsplit(texture(1, (size, size + lean)), [lean])
+    left, right, rows = ground.copy(), ground.copy(), slice(40, 40 + size)
+    left[rows, 120 : 120 + lean + size] = np.hstack([0.4 * wall, top]) + 0.5
+    right[rows, 120 : 120 + size] = top + 0.5
     found = matcher.match(*map(torch.from_numpy, (left, right)), (-10, 118)).disparity
-    assert ((found[52:62, 152:162] - 30).abs() < 1).float().mean() > 0.8
+    on_top = found[rows, 120 + lean : 120 + lean + size][1:-1, 1:-1]
+    assert ((on_top - lean).abs() < 1).float().mean() > 0.75
 
 
 @every_model

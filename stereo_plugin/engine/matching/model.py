@@ -17,6 +17,8 @@ from .pairwise import ContrastWeights, Estimate, PairwiseNetwork
 from .refinement import Parabola, Refiner
 
 ALIGNMENT = 16  # image sizes, and tile origins, are multiples of the U-Net's coarsest stride
+# Chimneys are too few pixels to count in training, which therefore trusts coarse levels too much.
+_MATCHING_PULL = 0.5
 
 
 class Solution(NamedTuple):
@@ -69,13 +71,13 @@ class Model(nn.Module):
 
     def forward(self, images: Tensor, search: tuple[int, int], kernels: Kernels) -> Estimate:
         """The left views' estimate. `images` are standardised, [left views, right views]."""
-        for solution in self.solve(images, search, kernels):
+        for solution in self.solve(images, search, kernels, _MATCHING_PULL):
             estimate = solution.estimate
             del solution  # frees its volumes before the next level runs
         return estimate
 
     def solve(
-        self, images: Tensor, search: tuple[int, int], kernels: Kernels
+        self, images: Tensor, search: tuple[int, int], kernels: Kernels, pull_share: float = 1
     ) -> Iterator[Solution]:
         """Every level's solution, coarse to fine. The last one refines the left views only."""
         maps = self.unary(images)
@@ -92,7 +94,7 @@ class Model(nn.Module):
             if coarser is None:
                 costs = scores * -gain[..., None]
             else:
-                costs = kernels.costs(scores, gain, coarser.disparity - first, pull)
+                costs = kernels.costs(scores, gain, coarser.disparity - first, pull_share * pull)
             beliefs = SOLVERS[level.solver](kernels, costs, first, jumps)  # type: ignore[operator]
             peak = kernels.peaks(beliefs, scores, first)
             views = len(images) // 2 if stage is self.stages[-1] else len(images)
