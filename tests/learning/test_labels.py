@@ -110,12 +110,12 @@ def test_the_judge_prefers_a_sound_model_to_a_damaged_one(matcher, town):
 def test_a_bold_model_is_made_as_reliable_as_before(matcher, town):
     exams = [Exam.set_by(matcher, TilePair.holding_out(*town[:2], 0))]
     before, bold = mark(matcher, exams), Matcher.load("fast", "cpu")
-    bold.model.stages[-1].refiner.logits.bias.data += 2.5
-    assert mark(bold, exams).doubtful > before.doubtful + 0.5
+    bold.model.stages[-1].refiner.logits.bias.data += 1.5
+    assert mark(bold, exams).doubtful > before.doubtful
     after = recalibrate(bold, exams, before)
     assert after.doubtful <= before.doubtful
     assert after == pytest.approx(before, abs=1)
-    assert mark(bold, exams) == pytest.approx(after, abs=0.05)
+    assert mark(bold, exams) == after
 
 
 def test_denser_but_less_right_is_not_better():

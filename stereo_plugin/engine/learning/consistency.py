@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..matching.matcher import Matcher
+from ..matching.matcher import CONFIDENCE_THRESHOLD, Matcher
 from ..matching.model import Solution
 from .augmentation import degraded, smooth_field
 from .crops import Batch
@@ -38,7 +38,7 @@ class LabelLesson:
         solutions = list(
             self._matcher.model.solve(batch.images, batch.search, self._matcher.kernels)
         )
-        kept = solutions[-1].estimate.logit > 0
+        kept = solutions[-1].estimate.logit.sigmoid() > CONFIDENCE_THRESHOLD
         return self.loss(solutions, batch), kept.float().mean().item()
 
     def loss(self, solutions: list[Solution], batch: Batch) -> Tensor:

@@ -13,14 +13,13 @@ from ...protocol.events import Progress, Report, Sample
 from ...protocol.messages import Message
 from ..matching.matcher import Matcher
 from ..matching.model import Model
-from .judge import Exam, Marks, mark, recalibrate
+from .judge import MOST_MARKINGS, Exam, Marks, mark, recalibrate
 from .recipes import Recipe
 from .teacher import SURE, Labels
 from .tiles import TilePair
 from .training import Budget, Trainer
 
 _LABELLING_SHARE = 0.35  # of a round's time; tiles that are not reached by then are left out
-_JUDGING_SHARE = 0.1  # of the time that labelling took
 _FEWEST_MATCHES, _LEAST_SHARE = 2000, 0.05  # of the held-out pixels
 _CHECKPOINT_SECONDS = 10
 _STEPS_PER_SAMPLE = 5
@@ -55,7 +54,7 @@ class _Material(NamedTuple):
     labels: list[Labels]
     exams: list[Exam]
     marks: Marks
-    seconds: float  # that it took to make
+    seconds: float  # that marking a model takes
 
 
 @dataclass
@@ -79,7 +78,7 @@ class Course:
             if is_stale or material is None:
                 earlier = material.labels if material else []
                 material = self._material(number, earlier, now + _LABELLING_SHARE * seconds)
-            seconds -= self.notebook.seconds() - now + _JUDGING_SHARE * material.seconds
+            seconds -= self.notebook.seconds() - now + MOST_MARKINGS * material.seconds
             steps = np.ceil((budget.steps - self._steps_done) / left)
             student = Matcher(deepcopy(self.best.model), self.best.device, self.best.kernels)
             trainer = Trainer(student.model, optimiser, (self.seed, number))
@@ -104,7 +103,7 @@ class Course:
             labels, exams = [Labels(*each) for each in labels], [Exam(*each) for each in exams]
             return _Material(labels, exams, Marks(*marks), seconds)
 
-        start, labels, exams = self.notebook.seconds(), [], []
+        labels, exams = [], []
         stage = Message("Round {number}: finding reliable matches", number=number)
         for index, tile in enumerate(self.tiles):
             self.report(Progress(stage, index, len(self.tiles)))
@@ -116,6 +115,7 @@ class Course:
                 break
         if not self._suffice(labels, exams):
             raise TooFewMatches
+        start = self.notebook.seconds()
         marks, seconds = mark(self.best, exams), self.notebook.seconds() - start
         plain = [list(map(tuple, labels)), list(map(tuple, exams)), tuple(marks), seconds]
         self.notebook.write(name, plain)

@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
 import torch
-from scipy.special import logit
 from torch import Tensor
 
-from ..matching.matcher import CONFIDENCE_THRESHOLD, Matcher
+from ..matching.matcher import Matcher
 from ..matching.refinement import Refiner
 from .teacher import SURE, Look, agreed_labels
 from .tiles import TilePair
@@ -18,7 +16,8 @@ from .tiles import TilePair
 _REFEREES = (Look(0.9, True), Look(0.6, False, True), Look(0.4, True))
 _CONTEXT = 16  # rows that the matcher sees on each side of the held-out ones
 _TOLERANCE = 2.0  # pixels
-_STRICTEST = 0.95  # the highest confidence that a recalibration may move to the threshold
+_MOST_CAUTION = 3.0  # in logits of confidence
+MOST_MARKINGS = 6  # that a recalibration takes
 _LEAST_GAIN, _MOST_NEW_DOUBT = 1.5, 0.1  # percentage points
 
 
@@ -54,37 +53,15 @@ class Marks(NamedTuple):
         )
 
 
-class Answers(NamedTuple):
-    """Of every held-out pixel, the surest first."""
-
-    confidence: Tensor
-    confirmed: Tensor
-
-    @classmethod
-    def of(cls, matcher: Matcher, exams: Sequence[Exam]) -> Answers:
-        parts = []
-        for exam in exams:
-            found = matcher.match(exam.images[0], exam.images[1], exam.search, threshold=0)
-            confirmed = (found.disparity - exam.disparity).abs() <= _TOLERANCE
-            parts.append((found.confidence[exam.marked], confirmed[exam.marked]))
-        confidence, confirmed = map(torch.cat, zip(*parts, strict=True))
-        order = confidence.argsort(descending=True, stable=True)
-        return cls(confidence[order], confirmed[order])
-
-    def marks(self, threshold: float = CONFIDENCE_THRESHOLD) -> Marks:
-        kept, pixels = int((self.confidence > threshold).sum()), len(self.confidence)
-        confirmed = int(self.confirmed[:kept].sum())
-        doubtful = (kept - confirmed) / max(kept, 1)
-        return Marks(100 * kept / pixels, 100 * confirmed / pixels, 100 * doubtful)
-
-    def threshold_for(self, doubtful: float) -> float:
-        """The lowest, from the usual one up, at which no more of the kept pixels are doubtful."""
-        thresholds = np.arange(CONFIDENCE_THRESHOLD, _STRICTEST, 0.005).tolist()
-        return next((t for t in thresholds if self.marks(t).doubtful <= doubtful), _STRICTEST)
-
-
 def mark(matcher: Matcher, exams: Sequence[Exam]) -> Marks:
-    return Answers.of(matcher, exams).marks()
+    pixels = kept = confirmed = 0
+    for exam in exams:
+        disparity = matcher.match(exam.images[0], exam.images[1], exam.search).disparity
+        pixels += int(exam.marked.sum())
+        kept += int(disparity[exam.marked].isfinite().sum())
+        confirmed += int(((disparity - exam.disparity).abs() <= _TOLERANCE).sum())
+    doubtful = (kept - confirmed) / max(kept, 1)
+    return Marks(100 * kept / pixels, 100 * confirmed / pixels, 100 * doubtful)
 
 
 def recalibrate(matcher: Matcher, exams: Sequence[Exam], before: Marks) -> Marks:
@@ -92,9 +69,19 @@ def recalibrate(matcher: Matcher, exams: Sequence[Exam], before: Marks) -> Marks
 
     A model grows bold on its own labels, which would make results denser but less right.
     """
-    answers, refiner = Answers.of(matcher, exams), matcher.model.stages[-1].refiner
-    if not isinstance(refiner, Refiner):
-        return answers.marks()
-    threshold = answers.threshold_for(before.doubtful)
-    refiner.logits.bias.data -= logit(threshold) - logit(CONFIDENCE_THRESHOLD)
-    return answers.marks(threshold)
+    marks, refiner = mark(matcher, exams), matcher.model.stages[-1].refiner
+    if marks.doubtful <= before.doubtful or not isinstance(refiner, Refiner):
+        return marks
+    bias = refiner.logits.bias.data
+    bold, found = bias.clone(), (0.0, marks)
+    too_little, enough = 0.0, _MOST_CAUTION
+    for _ in range(MOST_MARKINGS - 1):
+        caution = (too_little + enough) / 2
+        bias.copy_(bold - caution)
+        marks = mark(matcher, exams)
+        if marks.doubtful <= before.doubtful:
+            enough, found = caution, (caution, marks)
+        else:
+            too_little = caution
+    bias.copy_(bold - found[0])
+    return found[1]

@@ -48,6 +48,21 @@ class Labels(NamedTuple):
 TEACHERS = (Look(), Look(0.7, True, True), Look(0.5), Look(0.33, True, True))
 
 
+class _Voter(Matcher):
+    """Gives the networks' own confidence.
+
+    The matcher lowers it in regions that hardly match, and those are where labels are needed
+    most. Here the other looks guard against luck instead.
+    """
+
+    def match_tiles(self, images: Tensor, search: tuple[int, int], threshold: float) -> Matches:
+        with self.kernels.networks(len(images) // 2):
+            disparity, logit = self.model(images, search, self.kernels)
+        both = (images + at_partners(images, disparity.repeat(2, 1, 1)))[: len(disparity)]
+        seen = both.isfinite() & (disparity >= search[0] - 1) & (disparity <= search[1] + 1)
+        return Matches(disparity.where(seen, torch.nan), logit.sigmoid() * seen)
+
+
 def checked_labels(matcher: Matcher, images: Tensor, search: tuple[int, int]) -> Labels:
     """The published labels: all that pass the left-right check."""
     disparity = look_at(matcher, images, search, Look()).disparity
@@ -98,9 +113,10 @@ def look_at(matcher: Matcher, images: Tensor, search: tuple[int, int], look: Loo
     left, right = images.flip(flips)
     ratio = size[1] / shape[1]
     search = math.floor(search[0] * ratio), math.ceil(search[1] * ratio)
-    forth = matcher.match(left, right, search, threshold=0)
+    voter = _Voter(matcher.model, matcher.device, matcher.kernels)
+    forth = voter.match(left, right, search)
     # In a mirror the views change places.
-    back = matcher.match(right.flip(1), left.flip(1), search, threshold=0)
+    back = voter.match(right.flip(1), left.flip(1), search)
     maps = torch.stack([torch.stack(forth), torch.stack(back).flip(-1)], 1).flip(flips).cpu()
     if look.scale != 1:
         nearest = functional.interpolate(maps, shape, mode="nearest-exact")
