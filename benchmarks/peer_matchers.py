@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import subprocess
 import sys
 import tempfile
@@ -83,6 +84,7 @@ def run_peer(peer: str, pairs: list[Pair], repeats: int = 1) -> tuple[list[np.nd
 
 
 def _serve(peer: str, given: str, found: str, repeats: str) -> None:
+    logging.disable(logging.WARNING)  # Pandora warns ten times in every run
     pairs, disparities = np.load(given), []
     for index, search in enumerate(pairs["searches"].tolist()):
         images, seconds = pairs[f"arr_{index}"], []
