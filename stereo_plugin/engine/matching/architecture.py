@@ -50,6 +50,7 @@ class Architecture:
     levels: tuple[Level, ...]
     head_size: int = 1
     local_contrast: bool = True
+    second_look: bool = False  # also match at half size; see `confidence.merged`
 
     def __post_init__(self) -> None:
         _require(len(self.widths) <= 5 and all(width in _BLOCKS for width in self.widths))
@@ -94,4 +95,5 @@ ACCURATE = Architecture(
         Level(2, 16, 48, "sweep", 16, 24, (1, 3), (4, 1)),
         Level(1, 16, 16, "sweep", 8, 16, (2,), (2,)),
     ),
+    second_look=True,
 )

@@ -12,21 +12,21 @@ from torch.nn import functional
 
 from ...protocol.events import Note, Report, ignore
 from ...protocol.messages import Message, UserError
+from .confidence import halved, merged, regional_support
 from .devices import choose_device, free_bytes
 from .features import moments
 from .kernels.torch_form import Kernels
 from .memory import is_out_of_memory
-from .model import ALIGNMENT, Model
+from .model import Model
 from .model_file import read_model
 from .search_range import find_range
 from .tiling import Tile, plan_tiles
 
-CONFIDENCE_THRESHOLD = 0.35
+CONFIDENCE_THRESHOLD = 0.25
 WIDEST_RANGE = 4096
 _TILE_BYTES = 820e6
 _BATCH_BYTES = 12e9  # more gains nothing, and would bring tensors near 2**31 elements
 _GPU_OVERHEAD = 2  # the torch form holds more volumes at once, and free memory comes in pieces
-_SUPPORTED = 0.45  # mean confidence of a region; unrelated images stay near 0.1
 _BRIGHTEST = 100  # deviations; a glint beyond this could overflow half precision
 
 
@@ -83,8 +83,10 @@ class Matcher:
     @torch.no_grad()
     def match_tiles(self, images: Tensor, search: tuple[int, int], threshold: float) -> Matches:
         """Matches [B,H,W] of standardised, aligned tiles: B left views, then B right views."""
-        with self.kernels.networks(len(images) // 2):
-            disparity, logit = self.model(images, search, self.kernels)
+        disparity, confidence = self._look(images, search)
+        if self.model.architecture.second_look:
+            second = self._look(*halved(images, search))
+            disparity, confidence = merged((disparity, confidence), second)
         left, right = images.chunk(2)
         columns = torch.arange(images.shape[2], device=images.device) - disparity
         inside = columns.clamp(0, images.shape[2] - 1)
@@ -92,14 +94,19 @@ class Matcher:
         unseen = (left + right.gather(2, inside.round().nan_to_num_().long())).isnan()
         limited = disparity.clamp(*search)
         unseen |= (inside - columns).abs_().add_((limited - disparity).abs_()) > 1
-        confidence = logit.sigmoid().masked_fill_(unseen, 0)
+        confidence.masked_fill_(unseen, 0)
         if self.model.architecture.levels[-1].refiner_width:
-            confidence *= _regional_support(confidence, ~unseen)
+            confidence *= regional_support(confidence, ~unseen)
         return Matches(limited.masked_fill_(confidence <= threshold, torch.nan), confidence)
 
     def batch_size(self, tile_bytes: float) -> int:
         budget = min(free_bytes(self.device) / _GPU_OVERHEAD, _BATCH_BYTES)
         return max(int(budget / tile_bytes), 1)
+
+    def _look(self, images: Tensor, search: tuple[int, int]) -> tuple[Tensor, Tensor]:
+        with self.kernels.networks(len(images) // 2):
+            disparity, logit = self.model(images, search, self.kernels)
+        return disparity, logit.sigmoid()
 
     def _attempt(self, pair: _Pair, batch: list[Tile]) -> bool:
         """Matches a batch into the pair's result, unless memory runs out."""
@@ -159,14 +166,6 @@ class _Pair:
         for whole, parts in zip(self.matches, found, strict=True):
             for tile, part in zip(batch, parts.to(whole.device), strict=True):
                 whole[tile.core] = part[tile.core_within]
-
-
-def _regional_support(confidence: Tensor, seen: Tensor) -> Tensor:
-    """1, or less where the 80 px around hardly match: a lone match there is luck."""
-    cells = functional.avg_pool2d(torch.stack([confidence, seen.float()], 1), ALIGNMENT)
-    total, weight = functional.avg_pool2d(cells, 5, 1, 2).chunk(2, 1)
-    support = (total / (_SUPPORTED * weight + 1e-6)).clamp(max=1).square()
-    return functional.interpolate(support, None, ALIGNMENT, "bilinear")[:, 0]
 
 
 def _same_shift(tiles: list[Tile]) -> list[Tile]:

@@ -9,7 +9,7 @@ from .kernels.torch_form import Peak, other_view, partner_columns
 from .layers import Planes, as_channels, convolution, doubled, neighbours, slopes, squash
 from .pairwise import Estimate
 
-_LEFT_RIGHT_TOLERANCE = 1.0  # labels
+_LEFT_RIGHT_TOLERANCE = 0.75  # labels, for even odds; the default threshold then admits 1
 _RING = [(dy, dx) for dy in (-1, 0, 1) for dx in (-1, 0, 1)]
 # For each quarter of a pixel, the four pixels whose centres surround it.
 _SURROUNDING = [

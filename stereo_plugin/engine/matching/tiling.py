@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from .model import ALIGNMENT
 
-MARGIN = 48  # pixels of context round a tile's core
+_STEP = 2 * ALIGNMENT  # so that tiles are aligned at half size too
+MARGIN = 64  # pixels of context round a tile's core
 
 
 class Tile(NamedTuple):
@@ -31,14 +32,14 @@ class Tile(NamedTuple):
 
 
 def aligned(size: float) -> int:
-    return math.ceil(size / ALIGNMENT) * ALIGNMENT
+    return math.ceil(size / _STEP) * _STEP
 
 
 def plan_tiles(shape: tuple[int, int], search: tuple[int, int], most_pixels: int) -> list[Tile]:
     """The plan that computes the fewest pixels with tiles of at most `most_pixels`, if any does."""
     height, width = map(aligned, shape)
     reach = aligned((search[1] - search[0]) / 2) + MARGIN
-    shift = round((search[0] + search[1]) / 2 / ALIGNMENT) * ALIGNMENT
+    shift = round((search[0] + search[1]) / 2 / _STEP) * _STEP
 
     def options(size: int, margin: int) -> list[tuple[int, int]]:
         """Numbers of cuts along one axis, each with the size of a cut."""

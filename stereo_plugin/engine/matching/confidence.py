@@ -1,0 +1,40 @@
+"""Evidence beyond one run of the model: a second look at half size, and the region around."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from .layers import doubled
+from .model import ALIGNMENT
+
+_SAME_SURFACE = 2  # pixels
+_HALF_SIZE_TRUST = 0.7  # where it disagrees; it is right only within twice as many pixels
+_SUPPORTED = 0.45  # mean confidence of a region; unrelated images stay near 0.1
+
+
+def halved(images: Tensor, search: tuple[int, int]) -> tuple[Tensor, tuple[int, int]]:
+    small = functional.avg_pool2d(images, 2)
+    below, right = (-size % ALIGNMENT for size in small.shape[1:])
+    small = functional.pad(small, (0, right, 0, below), value=torch.nan)
+    return small, (search[0] // 2, -(-search[1] // 2))
+
+
+def merged(full: tuple[Tensor, Tensor], half: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+    """Disparity and confidence from both sizes. Soft, noisy or shaded ground matches better small."""
+    disparity, confidence = full
+    height, width = disparity.shape[1:]
+    other, trust = (doubled(part)[:, :height, :width] for part in (2 * half[0], half[1]))
+    agree, rival = (disparity - other).abs() < _SAME_SURFACE, _HALF_SIZE_TRUST * trust
+    contested = torch.maximum(confidence, rival) - torch.minimum(confidence, rival) / 2
+    return (
+        torch.where(~agree & (rival > confidence), other, disparity),
+        torch.where(agree, torch.maximum(confidence, trust), contested),
+    )
+
+
+def regional_support(confidence: Tensor, seen: Tensor) -> Tensor:
+    """1, or less where the 80 px around hardly match: a lone match there is luck."""
+    cells = functional.avg_pool2d(torch.stack([confidence, seen.float()], 1), ALIGNMENT)
+    total, weight = functional.avg_pool2d(cells, 5, 1, 2).chunk(2, 1)
+    support = (total / (_SUPPORTED * weight + 1e-6)).clamp(max=1).square()
+    return functional.interpolate(support, None, ALIGNMENT, "bilinear")[:, 0]
