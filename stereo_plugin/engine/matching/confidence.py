@@ -1,4 +1,4 @@
-"""Evidence beyond one run of the model: a second look at half size, and the region around."""
+"""Evidence beyond one run of the model: a second look, the masks, the region around."""
 
 import torch
 from torch import Tensor
@@ -9,6 +9,7 @@ from .model import ALIGNMENT
 
 _SAME_SURFACE = 2  # pixels
 _HALF_SIZE_TRUST = 0.7  # where it disagrees; it is right only within twice as many pixels
+_RIM = 6  # pixels
 _SUPPORTED = 0.45  # mean confidence of a region; unrelated images stay near 0.1
 
 
@@ -20,7 +21,7 @@ def halved(images: Tensor, search: tuple[int, int]) -> tuple[Tensor, tuple[int, 
 
 
 def merged(full: tuple[Tensor, Tensor], half: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
-    """Disparity and confidence from both sizes. Soft, noisy or shaded ground matches better small."""
+    """Disparity and confidence from both sizes: soft or shaded ground matches better small."""
     disparity, confidence = full
     height, width = disparity.shape[1:]
     other, trust = (doubled(part)[:, :height, :width] for part in (2 * half[0], half[1]))
@@ -30,6 +31,21 @@ def merged(full: tuple[Tensor, Tensor], half: tuple[Tensor, Tensor]) -> tuple[Te
         torch.where(~agree & (rival > confidence), other, disparity),
         torch.where(agree, torch.maximum(confidence, trust), contested),
     )
+
+
+def lacks_partner(images: Tensor, disparity: Tensor) -> Tensor:
+    """Left pixels without data in either view, or on a rim of the data in both.
+
+    One rim looks like any other, so a match between two is no evidence.
+    """
+    columns = torch.arange(images.shape[2], device=images.device) - disparity
+    inside = columns.clamp(0, images.shape[2] - 1)
+    empty = images.isnan()
+    beside = functional.pad(images, (_RIM, _RIM), mode="replicate").isnan()
+    rim = beside[..., : -2 * _RIM] | beside[..., 2 * _RIM :]
+    own, other = (empty.to(torch.uint8) * 2 + rim).chunk(2)
+    faults = own + other.gather(2, inside.round().nan_to_num_().long())
+    return (faults >= 2) | ((inside - columns).abs_() > 1)
 
 
 def regional_support(confidence: Tensor, seen: Tensor) -> Tensor:

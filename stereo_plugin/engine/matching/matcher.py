@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from ...protocol.events import Note, Report, ignore
 from ...protocol.messages import Message, UserError
-from .confidence import halved, merged, regional_support
+from .confidence import halved, lacks_partner, merged, regional_support
 from .devices import choose_device, free_bytes
 from .features import moments
 from .kernels.torch_form import Kernels
@@ -87,13 +87,8 @@ class Matcher:
         if self.model.architecture.second_look:
             second = self._look(*halved(images, search))
             disparity, confidence = merged((disparity, confidence), second)
-        left, right = images.chunk(2)
-        columns = torch.arange(images.shape[2], device=images.device) - disparity
-        inside = columns.clamp(0, images.shape[2] - 1)
-        # NaN stays NaN, and so marks pixels without data in either view.
-        unseen = (left + right.gather(2, inside.round().nan_to_num_().long())).isnan()
         limited = disparity.clamp(*search)
-        unseen |= (inside - columns).abs_().add_((limited - disparity).abs_()) > 1
+        unseen = lacks_partner(images, disparity) | ((limited - disparity).abs_() > 1)
         confidence.masked_fill_(unseen, 0)
         if self.model.architecture.levels[-1].refiner_width:
             confidence *= regional_support(confidence, ~unseen)
