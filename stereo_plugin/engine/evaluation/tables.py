@@ -23,9 +23,9 @@ def scope(values: Values) -> list[Message]:
     area = values["area_m2"]
     lines = [
         Message(
-            "{points:,} reference points in {size} of {source}, on {cell:.4g} m cells.",
+            "{points} reference points in {size} of {source}, on {cell:.4g} m cells.",
             points=values["points"],
-            size=f"{area:,.0f} m²" if area < 1e6 else f"{area / 1e6:,.2f} km²",
+            size=f"{area:.0f} m²" if area < 1e6 else f"{area / 1e6:.2f} km²",
             source={
                 "option": Message("the chosen area"),
                 "overlap": Message("the stereo overlap"),

@@ -33,8 +33,8 @@ class LabelLesson:
             [tile.taught() * (own.trust[0] > SURE) for tile, own in zip(tiles, labels, strict=True)]
         )
 
-    def __call__(self, random: np.random.Generator) -> tuple[Tensor, float]:
-        batch = self.draw_batch(random).to(self._matcher.device)
+    def __call__(self, rng: np.random.Generator) -> tuple[Tensor, float]:
+        batch = self.draw_batch(rng).to(self._matcher.device)
         solutions = list(
             self._matcher.model.solve(batch.images, batch.search, self._matcher.kernels)
         )
@@ -44,27 +44,27 @@ class LabelLesson:
     def loss(self, solutions: list[Solution], batch: Batch) -> Tensor:
         return joint_loss(solutions, batch)
 
-    def shown(self, images: Tensor, tones: np.ndarray, random: np.random.Generator) -> Tensor:
-        if random.random() > _DEGRADED:
+    def shown(self, images: Tensor, tones: np.ndarray, rng: np.random.Generator) -> Tensor:
+        if rng.random() > _DEGRADED:
             return images
-        strength = random.uniform(0.1, 0.6)
+        strength = rng.uniform(0.1, 0.6)
         views = []
         for image, (black, white) in zip(images.numpy(), tones, strict=True):
             grey = np.nan_to_num((image - black) / (white - black), nan=0.5)
-            if random.random() < _SHADOWED:
-                grey = shadowed(grey, random)
-            views.append(degraded(grey, random, strength) * (white - black) + black)
+            if rng.random() < _SHADOWED:
+                grey = shadowed(grey, rng)
+            views.append(degraded(grey, rng, strength) * (white - black) + black)
         return torch.from_numpy(np.stack(views)).float().where(images.isfinite(), torch.nan)
 
-    def draw_batch(self, random: np.random.Generator) -> Batch:
+    def draw_batch(self, rng: np.random.Generator) -> Batch:
         crops = []
         searches: list[int] = []
         for _ in range(_CROPS_PER_STEP):
-            index, row, column = self._lottery.draw(random)
+            index, row, column = self._lottery.draw(rng)
             tile, labels = self._tiles[index], self._labels[index]
-            shift = round(labels.disparity[0, row, column].item() + random.uniform(-1, 1) * _OFFSET)
+            shift = round(labels.disparity[0, row, column].item() + rng.uniform(-1, 1) * _OFFSET)
             crop = Crop(tile.rows_around(row, _CROP[0]), column, shift, _CROP)
-            images = self.shown(crop.of(tile.images), self._tones[index], random)
+            images = self.shown(crop.of(tile.images), self._tones[index], rng)
             disparity, trust = crop.of(labels.disparity) - shift, crop.of(labels.trust)
             trust = trust * at_partners(images, disparity).isfinite()
             crops.append(torch.stack([images, disparity, trust.where(images == images, torch.nan)]))
@@ -85,16 +85,16 @@ class PublishedLesson(LabelLesson):
             losses.append(label_loss(solution.costs, truth - solution.first, (trust > 0).float()))
         return torch.stack(losses).sum()
 
-    def shown(self, images: Tensor, tones: np.ndarray, random: np.random.Generator) -> Tensor:
+    def shown(self, images: Tensor, tones: np.ndarray, rng: np.random.Generator) -> Tensor:
         return images
 
 
-def shadowed(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def shadowed(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A grey image in 0..1 with ragged shadows cast on it."""
-    outline = smooth_field(image.shape, random, int(random.integers(3, 8)))
-    outline = outline + 0.25 * smooth_field(image.shape, random, 24)
-    shade = np.clip((outline - random.uniform(-0.5, 0.8)) * random.uniform(5, 30), 0, 1)
-    return image * (1 - shade * np.float32(random.uniform(0.3, 0.8)))
+    outline = smooth_field(image.shape, rng, int(rng.integers(3, 8)))
+    outline = outline + 0.25 * smooth_field(image.shape, rng, 24)
+    shade = np.clip((outline - rng.uniform(-0.5, 0.8)) * rng.uniform(5, 30), 0, 1)
+    return image * (1 - shade * np.float32(rng.uniform(0.3, 0.8)))
 
 
 def _tones(images: Tensor) -> np.ndarray:

@@ -52,12 +52,12 @@ class PathLesson:
         self._matcher, self._tiles, self._rules = matcher, tiles, rules
         self._lottery = Lottery([tile.taught() for tile in tiles])
 
-    def __call__(self, random: np.random.Generator) -> tuple[Tensor, float]:
+    def __call__(self, rng: np.random.Generator) -> tuple[Tensor, float]:
         losses, shares = [], []
         for _ in range(STRIPS_PER_STEP):
-            index, row, column = self._lottery.draw(random)
+            index, row, column = self._lottery.draw(rng)
             tile = self._tiles[index]
-            crop = strip_crop(tile, row, column, random)
+            crop = strip_crop(tile, row, column, rng)
             for strip in strips(self._matcher, crop.of(tile.images), crop.local(tile.search)):
                 labels = best_matches(strip, self._rules)
                 losses.append(strip_loss(strip, labels, self._rules))
@@ -65,10 +65,10 @@ class PathLesson:
         return torch.stack(losses).mean(), float(np.mean(shares))
 
 
-def strip_crop(tile: TilePair, row: int, column: int, random: np.random.Generator) -> Crop:
+def strip_crop(tile: TilePair, row: int, column: int, rng: np.random.Generator) -> Crop:
     """Long beside the range, so that a path cannot cut a corner."""
     lowest, highest = tile.search
-    shift = (lowest + highest) // 2 + int(random.integers(-4, 5))
+    shift = (lowest + highest) // 2 + int(rng.integers(-4, 5))
     width = aligned(min(max(256, 3 * (highest - lowest)), tile.images.shape[2]))
     return Crop(tile.rows_around(row, _STRIP_ROWS), column, shift, (_STRIP_ROWS, width))
 

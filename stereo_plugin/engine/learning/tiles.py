@@ -45,12 +45,12 @@ class Lottery:
         self._weights = weights
         self._by_tile = np.array([each.sum().item() for each in weights])
 
-    def draw(self, random: np.random.Generator) -> tuple[int, int, int]:
+    def draw(self, rng: np.random.Generator) -> tuple[int, int, int]:
         """A tile's index, a row and a column."""
 
         def pick(weights: np.ndarray) -> int:
             chances = weights.astype(float)
-            return int(random.choice(len(chances), p=chances / chances.sum()))
+            return int(rng.choice(len(chances), p=chances / chances.sum()))
 
         index = pick(self._by_tile)
         weights = self._weights[index].numpy()

@@ -225,7 +225,7 @@ def _summary(values: dict[str, Any]) -> list[Message]:
             "Fell: {count} polygons, {area_m2:,.0f} m², {volume_m3:+,.0f} m³.", **values["fell"]
         ),
         Message(
-            "Unknown, because one side has no measurement: {unknown:,.0f} of {area:,.0f} m².",
+            "Unknown, because one side has no measurement: {unknown:.0f} of {area:.0f} m².",
             unknown=values["unknown_m2"],
             area=values["area_m2"],
         ),

@@ -69,10 +69,10 @@ def _of_pairs(job: Learn, matcher: Matcher, report: Report, pixels: float) -> It
         _check_range(job.range)
     # Few images are cut less often, as each cut loses the matches that cross it.
     fits = sum(left.width * left.height for left, _ in pairs) <= pixels
-    random = np.random.default_rng(job.seed)
+    rng = np.random.default_rng(job.seed)
     turns = deque(
-        _of_pair(pairs[index], job.range, _WIDEST * (1 + fits), matcher, report, random)
-        for index in random.permutation(len(pairs))
+        _of_pair(pairs[index], job.range, _WIDEST * (1 + fits), matcher, report, rng)
+        for index in rng.permutation(len(pairs))
     )
     while turns:
         cuts = turns.popleft()
@@ -87,7 +87,7 @@ def _of_pair(
     widest: int,
     matcher: Matcher,
     report: Report,
-    random: np.random.Generator,
+    rng: np.random.Generator,
 ) -> Iterator[_Cut]:
     left, right = pair
     factor = math.ceil(math.sqrt(left.width * left.height / _OVERVIEW_PIXELS))
@@ -112,7 +112,7 @@ def _of_pair(
     down = math.ceil(left.height / _TALLEST)
     width, height = left.width // across, left.height // down
     shift = (lowest + highest) // 2 if across > 1 else 0
-    for place in random.permutation(across * down).tolist():
+    for place in rng.permutation(across * down).tolist():
         column, row = place % across * width, place // across * height
         windows = [Window(start, row, width, height) for start in (column, column - shift)]
         views = [

@@ -104,7 +104,7 @@ def _tie_pixels(photos: Photos, found: Probe) -> list[np.ndarray]:
 
 
 def _changed(photo: Photo, change: Callable[[FrameView], FrameView]) -> Photo:
-    assert isinstance(photo.view, FrameView)
+    assert isinstance(photo.view, FrameView)  # nosec B101
     return replace(photo, view=change(photo.view))
 
 
@@ -112,7 +112,7 @@ def _other_units(
     job: SurveyJob, survey: Survey, indices: Indices
 ) -> Iterator[tuple[Photos, UserError]]:
     cameras = survey.cameras
-    assert cameras is not None
+    assert cameras is not None  # nosec B101
 
     def read_in(unit: str, index: int) -> Photo:
         rotation = rotation_from(*np.array(cameras.records[index].angles) * RADIANS_PER[unit])

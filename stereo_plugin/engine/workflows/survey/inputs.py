@@ -84,7 +84,7 @@ def open_survey(job: SurveyJob, images: Sequence[Image], kind: Kind) -> Survey:
         return _orthophotos(job, images, crs, [CameraCentre(centre) for centre in centres], names)
     photos = []
     for image, record, centre in zip(images, cameras.records, centres, strict=True):
-        assert record.angles is not None and record.interior is not None
+        assert record.angles is not None and record.interior is not None  # nosec B101
         rotation = rotation_from(*np.multiply(record.angles, RADIANS_PER[cameras.angle_unit]))
         curvature = _curvature(crs, centre) if job.earth_curvature else None
         view = FrameView(centre, rotation, record.interior, curvature)
@@ -129,7 +129,7 @@ def _orthophotos(
         covered = [systems.transform_bounds(grid.crs, crs, grid.bounds) for grid in grids]
         dem, surface = open_dem(absolute(job.ortho_dem), crs, reduce(Bounds.union, covered))
     else:
-        assert job.ortho_height is not None
+        assert job.ortho_height is not None  # nosec B101
         surface = Terrain.level(job.ortho_height * height_scale(crs))
     photos = []
     for image, grid, sensor, name in zip(images, grids, sensors, names, strict=True):
@@ -186,6 +186,6 @@ def _curvature(crs: str, centre: np.ndarray) -> Curvature:
     definition = systems.definition(systems.horizontal(crs))
     projection = Proj(definition)
     factors = projection.get_factors(*projection(centre[0], centre[1], inverse=True))
-    assert definition.ellipsoid is not None
+    assert definition.ellipsoid is not None  # nosec B101
     radius = definition.ellipsoid.semi_major_metre / systems.metres_per_unit(crs)
     return Curvature(radius, factors.areal_scale**0.5)

@@ -50,7 +50,7 @@ def relief_twice(job: SurveyJob, photos: Photos, found: Probe, dem: Terrain) -> 
 
 def wrong_direction(photos: Photos, found: Probe) -> UserError | None:
     """The ground matches whatever the cameras are, but what stands on it leans along their base."""
-    assert found.row_error is not None
+    assert found.row_error is not None  # nosec B101
     views = photos[0].view, photos[1].view
     points, misses = triangulate(*views, found.seen)
     sideways = np.abs(misses - found.row_error.at(points))

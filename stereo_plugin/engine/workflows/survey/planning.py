@@ -52,7 +52,7 @@ class Plan:
 
     @property
     def survey(self) -> Survey:
-        assert self.opened is not None
+        assert self.opened is not None  # nosec B101
         return self.opened
 
     @property

@@ -98,7 +98,7 @@ def refuse_mosaics(images: Sequence[Image]) -> None:
 
 
 def _grid(image: Image) -> Grid:
-    assert image.grid is not None
+    assert image.grid is not None  # nosec B101
     return image.grid
 
 
