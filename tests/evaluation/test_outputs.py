@@ -88,7 +88,7 @@ def test_the_command_prints_json(scene, capsys):
 def test_the_summary_states_scope_and_shift(scene, capsys):
     assert main(["evaluate", scene.dsm, scene.cloud, "--align"]) == 0
     printed = capsys.readouterr().out
-    assert "in 1,200 m² of the DSM's extent, on 0.5 m cells" in printed
+    assert "in 1200 m² of the DSM's extent, on 0.5 m cells" in printed
     assert "export with --shift 0.000 0.000" in printed
 
 

@@ -71,15 +71,16 @@ class Model(nn.Module):
 
     def forward(self, images: Tensor, search: tuple[int, int], kernels: Kernels) -> Estimate:
         """The left views' estimate. `images` are standardised, [left views, right views]."""
-        for solution in self.solve(images, search, kernels, _MATCHING_PULL):
-            estimate = solution.estimate
-            del solution  # frees its volumes before the next level runs
-        return estimate
+        *_, finest = self.solve(images, search, kernels, matching=True)
+        return finest.estimate
 
     def solve(
-        self, images: Tensor, search: tuple[int, int], kernels: Kernels, pull_share: float = 1
+        self, images: Tensor, search: tuple[int, int], kernels: Kernels, matching: bool = False
     ) -> Iterator[Solution]:
-        """Every level's solution, coarse to fine. The last one refines the left views only."""
+        """Every level's solution, coarse to fine. The last one refines the left views only.
+
+        `matching` leaves the volumes empty, which spares a third of the memory.
+        """
         maps = self.unary(images)
         coarser: Estimate | None = None
         for level, stage in zip(self.architecture.levels, self.stages, strict=True):
@@ -94,14 +95,18 @@ class Model(nn.Module):
             if coarser is None:
                 costs = scores * -gain[..., None]
             else:
-                costs = kernels.costs(scores, gain, coarser.disparity - first, pull_share * pull)
+                pull = _MATCHING_PULL * pull if matching else pull
+                costs = kernels.costs(scores, gain, coarser.disparity - first, pull)
             beliefs = SOLVERS[level.solver](kernels, costs, first, jumps)  # type: ignore[operator]
             peak = kernels.peaks(beliefs, scores, first)
+            del scores, gain, pull, jumps
+            if matching:
+                costs = beliefs = costs.new_empty(0)
             views = len(images) // 2 if stage is self.stages[-1] else len(images)
             estimate = stage.refiner(hidden, peak, coarser, views)  # type: ignore[operator]
             yield Solution(level.stride, first, costs, beliefs, estimate)
             coarser = Estimate(*(part.detach() for part in estimate))
-            del scores, costs, beliefs, peak
+            del costs, beliefs, peak
 
 
 def whole_range(search: tuple[int, int], stride: int) -> tuple[int, int]:

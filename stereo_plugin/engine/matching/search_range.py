@@ -18,7 +18,7 @@ def find_range(
     left: Tensor,
     right: Tensor,
 ) -> tuple[int, int]:
-    """A generous range: a wide one costs little, and a tower that is missed costs much."""
+    """Hardly wider than what was seen, because spare labels let false matches into shadows."""
     factor = min(math.ceil((left.numel() / _SMALL_PIXELS) ** 0.5), max(min(left.shape) // 96, 1))
     small = [functional.avg_pool2d(image[None], factor)[0] for image in (left, right)]
     reach = min(small[0].shape[1] * 3 // 4, 1024)
@@ -37,5 +37,5 @@ def find_range(
         )
     stray = len(found) // 2000
     lowest, highest = factor * found[stray].item(), factor * found[-1 - stray].item()
-    spare = 0.2 * (highest - lowest) + 2 * factor + 12
+    spare = 0.05 * (highest - lowest) + factor + 2
     return math.floor(lowest - spare), math.ceil(highest + spare)

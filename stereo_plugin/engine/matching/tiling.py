@@ -38,7 +38,7 @@ def aligned(size: float) -> int:
 def plan_tiles(shape: tuple[int, int], search: tuple[int, int], most_pixels: int) -> list[Tile]:
     """The plan that computes the fewest pixels with tiles of at most `most_pixels`, if any does."""
     height, width = map(aligned, shape)
-    reach = aligned((search[1] - search[0]) / 2) + MARGIN
+    reach = max(aligned((search[1] - search[0] + MARGIN) / 2), MARGIN)
     shift = round((search[0] + search[1]) / 2 / _STEP) * _STEP
 
     def options(size: int, margin: int) -> list[tuple[int, int]]:
