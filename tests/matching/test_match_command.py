@@ -30,7 +30,8 @@ def test_match_writes_signed_disparities_and_confidence(folder, capsys):
     disparity, confidence = (open_image(name).read_grey() for name in ("d.tif", "c.tif"))
     assert np.nanmedian(disparity) == pytest.approx(-12, abs=0.1)
     assert np.isnan(disparity[:, -8:]).mean() > 0.95
-    assert confidence[np.isfinite(disparity)].min() >= np.nanmax(confidence[np.isnan(disparity)])
+    assert confidence[np.isfinite(disparity)].min() > 0.25
+    assert not (confidence[np.isnan(disparity)] > 0.25).any()
     printed = capsys.readouterr()
     assert json.loads(printed.out)["kept"] == pytest.approx(100 * np.isfinite(disparity).mean())
     assert "Device: " in printed.err

@@ -83,7 +83,7 @@ def test_changed_inputs_are_never_mixed_with_old_tiles(tiled, build, frames, cop
 
 def test_a_lost_tile_fails_the_run(tiled, build, frames, tmp_path):
     def lose_one():
-        next((tmp_path / "dsm.tif.work").glob("tile_*")).unlink()
+        next((tmp_path / "dsm.tif.work").glob("tile_*.npz")).unlink()
 
     with pytest.raises(UserError, match="damaged or gone"):
         build(after_tiles(2, lose_one), **frames, output=tmp_path / "dsm.tif")
