@@ -11,7 +11,7 @@ from stereo_plugin.engine.matching.model_file import read_model
 from stereo_plugin.protocol.messages import UserError
 
 FULL = torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB.")
-SEARCH, TILE_PIXELS = (0, 40), 32 * 256
+SEARCH, TILE_PIXELS = (0, 40), 32 * 288
 
 
 class Card(Matcher):

@@ -34,15 +34,15 @@ def merged(full: tuple[Tensor, Tensor], half: tuple[Tensor, Tensor]) -> tuple[Te
 
 
 def lacks_partner(images: Tensor, disparity: Tensor) -> Tensor:
-    """Left pixels without data in either view, or on a rim of the data in both.
+    """Left pixels without data in either view, or beside a tile's padding in both.
 
-    One rim looks like any other, so a match between two is no evidence.
+    The padding begins at the same column in both views, so its rims match at a false disparity.
     """
     columns = torch.arange(images.shape[2], device=images.device) - disparity
     inside = columns.clamp(0, images.shape[2] - 1)
     empty = images.isnan()
-    beside = functional.pad(images, (_RIM, _RIM), mode="replicate").isnan()
-    rim = beside[..., : -2 * _RIM] | beside[..., 2 * _RIM :]
+    padding = functional.pad(empty.all(1, keepdim=True).float(), (0, _RIM), mode="replicate")
+    rim = padding[..., _RIM:] > 0
     own, other = (empty.to(torch.uint8) * 2 + rim).chunk(2)
     faults = own + other.gather(2, inside.round().nan_to_num_().long())
     return (faults >= 2) | ((inside - columns).abs_() > 1)
