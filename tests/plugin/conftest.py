@@ -1,5 +1,6 @@
 """Real QGIS libraries, offscreen. QGIS starts only when one of these tests runs."""
 
+import atexit
 import json
 import os
 import sys
@@ -18,10 +19,18 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session")
-def qapp(tmp_path_factory):
+def qapp(tmp_path_factory, request):
     application = start_qgis(tmp_path_factory.mktemp("profile"))
     yield application
     application.exitQgis()
+    atexit.register(_leave, request.session)
+
+
+def _leave(session):
+    """QGIS has shut GDAL and PROJ down, so freeing what the engine's tests cached would crash."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(session.exitstatus)
 
 
 @pytest.fixture(scope="session")
