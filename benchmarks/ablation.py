@@ -17,7 +17,7 @@ from .tables import publish
 _VARIANTS = {
     "Unary network only": ({"solver": "none", "pairwise_width": 0, "refiner_width": 0}, 0),
     "+ CRF with contrast weights": ({"pairwise_width": 0, "refiner_width": 0}, 5e-2),
-    "+ learned pairwise terms": ({"refiner_width": 0}, 0),
+    "+ learned pairwise terms": ({"refiner_width": 0}, 3e-3),
     "+ refinement and confidence (shipped)": ({}, 0),
     "Shipped, with two rounds of sweeps": ({"solver": "sweep-twice"}, 3e-3),
     "Shipped, with 8-path SGM as the solver": ({"solver": "sgm"}, 3e-3),
@@ -41,7 +41,7 @@ def main(model: str, steps: int) -> None:
         matcher = variant(shipped, changes)
         if rate:
             optimiser = Soap(matcher.model.parameters(), rate)
-            list(train(matcher, optimiser, pairs, Schedule(steps, rate)))
+            list(train(matcher, optimiser, pairs, [Schedule(steps, rate)]))
         bad = [f"{score_of(matcher, each).bad:.1f}" for each in sets]
         rows.append([name, *bad, f"{seconds_of(matcher, timed_pair(), 3):.2f}"])
     publish("matching.md", "ablation", [f"`{model}`: bad, %", *SCORING_SETS, "s per Mpx"], rows)

@@ -1,8 +1,8 @@
 """Trains the shipped models: `python -m scripts.train [fast] [accurate]`. It can be resumed."""
 
 import argparse
-import dataclasses
 import time
+from dataclasses import asdict
 
 import numpy as np
 import torch
@@ -17,11 +17,12 @@ from stereo_plugin.engine.matching.matcher import Matcher
 from stereo_plugin.engine.matching.model import Model
 from stereo_plugin.engine.matching.model_file import model_path, write_model
 
+# The basics first, then other scales and wide ranges.
 RECIPES = {
-    "fast": (FAST, Schedule(steps=5250, rate=5e-3)),
-    "accurate": (ACCURATE, Schedule(steps=6750, rate=4e-3)),
+    "fast": (FAST, [Schedule(5250, 5e-3)]),
+    "accurate": (ACCURATE, [Schedule(6750, 4e-3), Schedule(7500, 2.5e-3, seed=1, varied=True)]),
 }
-_CHECKPOINT_EVERY, _VALIDATE_EVERY = 250, 1000
+_CHECKPOINT_EVERY, _VALIDATE_EVERY = 250, 2000
 
 
 def validate(matcher: Matcher, pairs: list[Pair]) -> Score:
@@ -30,11 +31,11 @@ def validate(matcher: Matcher, pairs: list[Pair]) -> Score:
 
 
 def train_model(name: str, device: str) -> None:
-    architecture, schedule = RECIPES[name]
+    architecture, schedules = RECIPES[name]
     torch.set_flush_denormal(True)  # saturated weights give gradients that slow a CPU down
-    torch.manual_seed(schedule.seed)
+    torch.manual_seed(0)
     matcher = Matcher(Model(architecture), *choose_device(device, print))
-    optimiser = Soap(matcher.model.parameters(), schedule.rate)
+    optimiser = Soap(matcher.model.parameters(), schedules[0].rate)
     checkpoint, first_step = CACHE / f"{name}.checkpoint", 0
     if checkpoint.exists():
         first_step, weights, moments = torch.load(checkpoint, matcher.device, weights_only=True)
@@ -42,7 +43,7 @@ def train_model(name: str, device: str) -> None:
         optimiser.load_state_dict(moments)
 
     pairs, validation, losses = training_pairs(), validation_sets(), []
-    for step, loss in train(matcher, optimiser, pairs, schedule, first_step):
+    for step, loss in train(matcher, optimiser, pairs, schedules, first_step):
         losses.append(loss)
         if step % _CHECKPOINT_EVERY == 0:
             draft = checkpoint.with_suffix(".draft")
@@ -52,7 +53,7 @@ def train_model(name: str, device: str) -> None:
             scores = [f"{kind} {validate(matcher, each)}" for kind, each in validation.items()]
             print(time.strftime("%X"), name, step, f"{np.mean(losses):.3f}", *scores, flush=True)
             losses.clear()
-    record = {"data": ["middlebury-train", "generated"], "schedule": dataclasses.asdict(schedule)}
+    record = {"data": ["middlebury-train", "generated"], "schedules": list(map(asdict, schedules))}
     write_model(model_path(name), matcher.model, record)
 
 

@@ -5,6 +5,7 @@ from scipy import ndimage
 from stereo_plugin.engine.learning.crops import draw_batch
 from stereo_plugin.engine.learning.optimiser import Soap
 from stereo_plugin.engine.learning.supervised import Schedule, take_step
+from stereo_plugin.engine.learning.teacher import at_partners
 from stereo_plugin.engine.matching.architecture import ACCURATE
 from stereo_plugin.engine.matching.devices import choose_device
 from stereo_plugin.engine.matching.kernels.torch_form import other_view, partner_columns
@@ -27,6 +28,18 @@ def test_a_crops_disparities_still_lead_to_its_partners():
         columns = partner_columns(batch.disparity.nan_to_num(0)).clamp(0, 95).long()
         both = torch.stack([batch.images[seen], other_view(batch.images).gather(2, columns)[seen]])
         assert batch.disparity.isnan().all() or both.corrcoef()[0, 1] > 0.4
+
+
+def test_rescaled_crops_keep_their_disparities_true():
+    disparities = set()
+    for seed in range(30):
+        batch = draw_batch([plane_pair()], (32, 96), np.random.default_rng(seed), varied=True)
+        if (seen := batch.visible == 1).any():
+            partners = at_partners(batch.images, batch.disparity)
+            both = torch.stack([batch.images, partners])[:, seen & partners.isfinite()]
+            assert both.corrcoef()[0, 1] > 0.4
+            disparities.add(batch.disparity.nanmedian().item())
+    assert any(each != round(each) for each in disparities)
 
 
 def test_one_loss_trains_every_network_through_the_crf():

@@ -6,11 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from ..synthetic.pairs import StereoPair
 from .augmentation import degraded, moved_across_rows, nodata_corner
 
 _SWAPPED, _UNRELATED, _MASKED = 0.06, 0.03, 0.12  # shares of the crops
+_RESCALED, _WIDE_RANGE = 0.5, 0.35
+_SCALES = 0.65, 1.7
 
 
 class Batch(NamedTuple):
@@ -28,14 +31,45 @@ class Batch(NamedTuple):
 
 
 def draw_batch(
-    pairs: Sequence[StereoPair], shape: tuple[int, int], rng: np.random.Generator
+    pairs: Sequence[StereoPair],
+    shape: tuple[int, int],
+    rng: np.random.Generator,
+    varied: bool = False,
 ) -> Batch:
-    """One crop of each pair, with disparities moved to lie about zero."""
+    """One crop of each pair, with disparities moved to lie about zero.
+
+    `varied` crops also come at other scales, and with ranges far wider than they need.
+    """
+    if varied:
+        pairs = [_rescaled(p, shape, rng) if rng.random() < _RESCALED else p for p in pairs]
     crops = np.stack([_crop(pair, shape, rng) for pair in pairs], 2)
     images, disparity, visible = torch.from_numpy(crops).flatten(1, 2)
     known = disparity.nan_to_num(0)
-    below, above = rng.integers(2, 24, 2)
+    below, above = rng.integers(2, 96 if varied and rng.random() < _WIDE_RANGE else 24, 2)
     return Batch(images, disparity, visible, (int(known.min() - below), int(known.max() + above)))
+
+
+def _rescaled(pair: StereoPair, shape: tuple[int, int], rng: np.random.Generator) -> StereoPair:
+    """A band of the pair, as high as a crop, with finer or softer detail."""
+    scale = np.exp(rng.uniform(*np.log(_SCALES)))
+    height, width = pair.images.shape[1:]
+    rows = min(round(shape[0] / scale * rng.uniform(0.85, 1.15)), height)
+    top, size = rng.integers(height - rows + 1), (shape[0], max(round(scale * width), shape[1]))
+    images, disparity, visible = (
+        torch.from_numpy(part[None, :, top : top + rows].astype(np.float32))
+        for part in (pair.images, pair.disparity, pair.visible)
+    )
+    images = functional.interpolate(images, size, mode="bicubic", antialias=True)
+    disparity = resampled(disparity, size) * size[1] / width
+    visible = functional.interpolate(visible, size, mode="nearest-exact")
+    return StereoPair(*(part[0].numpy() for part in (images, disparity, visible)))
+
+
+def resampled(disparity: Tensor, size: Sequence[int]) -> Tensor:
+    """Maps [N,C,H,W] on another grid: smooth on surfaces, sharp at their edges."""
+    nearest = functional.interpolate(disparity, size, mode="nearest-exact")
+    smooth = functional.interpolate(disparity, size, mode="bilinear")
+    return smooth.where((smooth - nearest).abs() < 0.5, nearest)
 
 
 def _crop(pair: StereoPair, shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:

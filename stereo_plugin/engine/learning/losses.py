@@ -11,6 +11,7 @@ from .crops import Batch
 
 _HIDDEN_WEIGHT = 0.3  # hidden pixels teach where edges lie, but are never kept
 _UNARY_WEIGHT = 0.15
+_ROW_STEP = 3  # in fine volumes, whose softmax is dear and whose adjacent rows teach the same
 _RIGHT_WITHIN = 1.6  # pixels: confidence is the probability of an error below this
 
 
@@ -19,10 +20,10 @@ def joint_loss(solutions: Iterable[Solution], batch: Batch) -> Tensor:
     loss = batch.images.new_zeros(())
     for solution in solutions:
         truth, visible = truth_at(batch, solution.stride)
-        weight = _weights(truth, visible)
-        loss = loss + label_loss(solution.beliefs, truth - solution.first, weight)
-        seen = visible.nan_to_num(0)
-        loss = loss + _UNARY_WEIGHT * label_loss(solution.costs, truth - solution.first, seen)
+        rows = slice(None), slice(None, None, _ROW_STEP if solution.stride < 4 else 1)
+        label, truth, visible = (part[rows] for part in (truth - solution.first, truth, visible))
+        loss = loss + label_loss(solution.beliefs[rows], label, _weights(truth, visible))
+        loss = loss + _UNARY_WEIGHT * label_loss(solution.costs[rows], label, visible.nan_to_num(0))
 
         disparity, logit = solution.estimate
         truth, visible = (
@@ -44,7 +45,7 @@ def label_loss(costs: Tensor, label: Tensor, weight: Tensor) -> Tensor:
     below = label.floor().clamp(max=count - 2)
     nearest = torch.stack([below, below + 1], 1).long()
     # With the labels outermost, the softmax runs along whole rows of pixels.
-    chances = costs.neg().permute(0, 3, 1, 2).log_softmax(1).gather(1, nearest)
+    chances = costs.permute(0, 3, 1, 2).contiguous().neg().log_softmax(1).gather(1, nearest)
     return -(torch.lerp(chances[:, 0], chances[:, 1], label - below) * weight).mean()
 
 

@@ -21,6 +21,7 @@ class Schedule:
     crop: tuple[int, int] = (112, 224)
     crops_per_step: int = 2
     seed: int = 0
+    varied: bool = False  # see `draw_batch`
 
     def rate_at(self, step: int) -> float:
         """Level for the first third, then down to nothing."""
@@ -41,13 +42,15 @@ def train(
     matcher: Matcher,
     optimiser: torch.optim.Optimizer,
     pairs: Sequence[StereoPair],
-    schedule: Schedule,
+    schedules: Sequence[Schedule],
     first_step: int = 0,
 ) -> Iterator[tuple[int, float]]:
     """Yields the steps done and the loss. Each step has its own seed, so a run can be resumed."""
-    for step in range(first_step, schedule.steps):
+    plan = [(schedule, step) for schedule in schedules for step in range(schedule.steps)]
+    for done, (schedule, step) in enumerate(plan[first_step:], first_step + 1):
         rng = np.random.default_rng([schedule.seed, step])
         chosen = [pairs[i] for i in rng.integers(len(pairs), size=schedule.crops_per_step)]
         for group in optimiser.param_groups:
             group["lr"] = schedule.rate_at(step)
-        yield step + 1, take_step(matcher, optimiser, draw_batch(chosen, schedule.crop, rng))
+        batch = draw_batch(chosen, schedule.crop, rng, schedule.varied)
+        yield done, take_step(matcher, optimiser, batch)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from . import numba_sweeps, numba_volumes
-from .torch_form import Kernels, Peak, picked, unit_length
+from .torch_form import Kernels, Peak, picked
 
 # Sharing torch's OpenMP threads keeps two pools from spinning against each other.
 numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]  # type: ignore[attr-defined]
@@ -64,9 +64,7 @@ class NumbaKernels(Kernels):
     name = "numba"
 
     def correlate(self, features: Tensor, first: Tensor, count: int) -> Tensor:
-        return _Correlate.apply(
-            unit_length(features) if features.requires_grad else features, first, count
-        )
+        return _Correlate.apply(features, first, count)
 
     def costs(self, scores: Tensor, gain: Tensor, centre: Tensor, pull: Tensor) -> Tensor:
         if torch.is_grad_enabled():

@@ -28,6 +28,17 @@ def _spread(features: np.ndarray, start: int, width: int, channels: int, to: np.
 
 
 @njit(inline="always")
+def _through_scaling(features: np.ndarray, start: int, channels: int, gradient: np.ndarray) -> None:
+    """Turns the gradient of a feature scaled to length 1 into that of the feature."""
+    scale, along = splat(_inverse_length(features, start, channels)), splat(0)
+    for c in range(start, start + channels, WIDTH):
+        along = along + load(features, c) * load(gradient, c)
+    along = splat(total(along)) * scale * scale
+    for c in range(start, start + channels, WIDTH):
+        store(gradient, c, (load(gradient, c) - along * load(features, c)) * scale)
+
+
+@njit(inline="always")
 def _leftmost_partner(x: int, disparity: int, from_left: bool, width: int) -> int:
     """Where the partners of eight labels start in a spread row, whose ends are zeros."""
     column = x - disparity - (WIDTH - 1) if from_left else x + disparity
@@ -65,7 +76,6 @@ def correlate(features: np.ndarray, first: np.ndarray, scores: np.ndarray) -> No
 def correlate_gradient(
     features: np.ndarray, first: np.ndarray, by_score: np.ndarray, by_feature: np.ndarray
 ) -> None:
-    """For features of length 1; the gradient of their scaling is left to torch."""
     views, height, width, channels = features.shape
     count, rows, pitch = by_score.shape[3], views * height, width + 2 * WIDTH
     source, starts = features.reshape(-1), first.reshape(-1)
@@ -78,6 +88,7 @@ def correlate_gradient(
             by_partner = np.zeros(channels * pitch, np.float32)
             for x in range(width):
                 pixel = row * width + x
+                scale = _inverse_length(source, pixel * channels, channels)
                 for k in range(0, count, WIDTH):
                     at = _leftmost_partner(x, starts[pixel] + k, side == 0, width)
                     weight = load(incoming, pixel * count + k)
@@ -85,12 +96,15 @@ def correlate_gradient(
                     for c in range(channels):
                         own, here = np.uintp(pixel * channels + c), at + c * pitch
                         out[own] += total(weight * load(partner, here))
-                        store(
-                            by_partner, here, load(by_partner, here) + weight * splat(source[own])
-                        )
+                        share = weight * splat(scale * source[own])
+                        store(by_partner, here, load(by_partner, here) + share)
             for x in range(width):
                 for c in range(channels):
                     out[(other * width + x) * channels + c] += by_partner[c * pitch + WIDTH + x]
+        for side in range(2):
+            row = left_row + side * (rows // 2)
+            for x in range(width):
+                _through_scaling(source, (np.intp(row) * width + x) * channels, channels, out)
 
 
 @njit(parallel=True, cache=True, nogil=True, error_model="numpy")

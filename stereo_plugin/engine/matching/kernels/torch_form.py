@@ -67,8 +67,9 @@ class Kernels:
 
     def costs(self, scores: Tensor, gain: Tensor, centre: Tensor, pull: Tensor) -> Tensor:
         """Unary costs: scores, and a pull towards a fractional index, by weights [N,H,W]."""
-        distance = (torch.arange(scores.shape[-1], device=scores.device) - centre[..., None]).abs()
-        return distance.clamp(max=PULL_REACH) * pull[..., None] - scores * gain[..., None]
+        distance = (torch.arange(scores.shape[-1], device=scores.device) - centre[..., None]).abs_()
+        pulled = distance.clamp_(max=PULL_REACH) * pull[..., None]
+        return pulled.addcmul_(scores, -gain[..., None])
 
     def sweep(self, costs: Tensor, first: Tensor, jumps: Tensor, vertical: bool) -> Tensor:
         """Exact min-marginals of every row (or column) as a chain, up to a constant per pixel.
