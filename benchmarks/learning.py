@@ -1,7 +1,7 @@
 """What default learning does to the scores: `python -m benchmarks.learning`.
 
-Each set is learned from without its reference, once for each seed. A run with default settings
-that covers a table's sets rewrites that table in docs/learning.md.
+Each set is learned from without its reference: aerial-lidar once, and the sets where learning must
+do no harm once for each seed. A run with default settings rewrites the tables that it covers.
 """
 
 import argparse
@@ -89,7 +89,7 @@ def main() -> None:
     parent, stages, runs = options.get("model", "accurate"), [], []
     with TemporaryDirectory() as folder:
         for data in (DataSet(name, Path(folder)) for name in names):
-            for seed in range(seeds):
+            for seed in range(1 if data.name == "aerial-lidar" else seeds):
                 output = str(Path(folder, "learned.safetensors"))
                 settings = data.imagery() | options | {"device": "cpu"}
                 start = time.perf_counter()

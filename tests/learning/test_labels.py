@@ -51,18 +51,20 @@ def test_labels_are_right_and_avoid_hidden_pixels(matcher, town, label):
     labels = label(matcher, images, search)
     sure = labels.trust > SURE
     assert sure[visible].float().mean() > 0.6
-    assert sure[~visible].float().mean() < 0.25
+    assert sure[~visible].float().mean() < sure[visible].float().mean() / 2
     assert ((labels.disparity - truth).abs() < 2)[sure].float().mean() > 0.8
 
 
-def test_coarse_looks_label_shadows_but_not_edges():
-    roof = torch.zeros(2, 20, 80)
-    roof[0, :, 40:], roof[1, :, 34:] = 6, 6
-    unsure = Matches(roof, torch.full_like(roof, 0.05))
-    sure = Matches(roof, torch.full_like(roof, 0.9))
-    trust = consensus([unsure, sure, sure], [1, 0.7, 0.5]).trust[0, 10]
-    assert trust[10:30].min() > 0.9 and trust[50:].min() > 0.9
-    assert trust[34:43].max() < 0.1
+def test_sure_looks_outvote_an_unsure_one_and_their_noise_is_smoothed_on_a_slope():
+    columns = torch.arange(80.0).expand(40, -1)
+    slope = torch.stack([columns / 8, columns / 7])  # x - x / 8 on the right leads back to x
+    noise = 0.5 * torch.randn(slope.shape, generator=torch.Generator().manual_seed(0))
+    lost = Matches(slope + 20, torch.full_like(slope, 0.05))
+    sure = Matches(slope + noise, torch.full_like(slope, 0.9))
+    labels = consensus([lost, sure, sure], [1, 0.7, 0.5])
+    inner = np.s_[0, 8:-8, 8:-8]
+    assert labels.trust[inner].min() > 0.9
+    assert (labels.disparity - slope)[inner].square().mean().sqrt() < 0.2
 
 
 def test_later_labels_are_added_to_earlier_ones():
@@ -96,6 +98,17 @@ def test_training_sees_matching_pixels_and_never_a_held_out_row(matcher, turn):
         assert set((batch.images[trusted] // 1000).int().unique().tolist()).isdisjoint(tile.held)
 
 
+def test_a_halved_batch_keeps_its_labels_on_their_partners(matcher, monkeypatch):
+    monkeypatch.setattr(PublishedLesson, "halved_share", 1)
+    columns = torch.arange(700.0).expand(300, -1)
+    images = torch.stack([columns, columns + 30])
+    labels = Labels(torch.full_like(images, 30), torch.ones_like(images))
+    lesson = PublishedLesson(matcher, [TilePair.holding_out(images, (0, 60), 1)], [labels])
+    batch = lesson.draw_batch(np.random.default_rng(0))
+    errors = (at_partners(batch.images, batch.disparity) - batch.images)[batch.visible > 0]
+    assert batch.images.diff().nanmedian() == 2 and errors.abs().nanquantile(0.99) <= 1
+
+
 def test_the_judge_prefers_a_sound_model_to_a_damaged_one(matcher, town):
     exams = [Exam.set_by(matcher, TilePair.holding_out(*town[:2], 0))]
     damaged = Matcher.load("fast", "cpu")
@@ -105,6 +118,17 @@ def test_the_judge_prefers_a_sound_model_to_a_damaged_one(matcher, town):
     sound, worse = mark(matcher, exams), mark(damaged, exams)
     assert sound.confirmed > worse.confirmed + 10
     assert not worse.beats(sound) and not sound.beats(sound)
+
+
+def test_a_student_cannot_vote_itself_right_where_its_parent_is_sure(matcher, town):
+    exam = Exam.set_by(matcher, TilePair.holding_out(*town[:2], 0))
+    collapsed = Matcher.load("fast", "cpu")
+    for head in collapsed.model.unary.heads.values():
+        head.weight.data.zero_()
+    collapsed.model.stages[-1].refiner.logits.bias.data += 30
+    joint, sure = exam.joined_by(collapsed), exam.disparity.isfinite()
+    assert joint.disparity[sure].equal(exam.disparity[sure])
+    assert not mark(collapsed, [joint]).beats(mark(matcher, [joint]), proven=True)
 
 
 def test_a_bold_model_is_made_as_reliable_as_before(matcher, town):

@@ -77,13 +77,13 @@ def test_rounds_that_do_not_help_are_dropped_reported_and_kept(pair, tmp_path, m
     assert not list(tmp_path.glob("*.work"))
 
 
-def test_only_the_unary_network_learns_and_the_file_says_how(pair, tmp_path, lenient_judge):
-    values = learn.run(job(pair, tmp_path, seed=3, range=None), ignore).values
+@pytest.mark.parametrize("recipe", ["tuned", "published"])
+def test_what_learns_and_the_file_says_how(pair, tmp_path, lenient_judge, recipe):
+    values = learn.run(job(pair, tmp_path, seed=3, range=None, recipe=recipe), ignore).values
     parent, (model, record) = read_model("fast").model, read_model(values["output"])
     assert weights(values["output"]) == weights(values["rounds"][1]["model"])
     assert checksum(model.unary) != checksum(parent.unary)
-    old, new = parent.stages.state_dict(), model.stages.state_dict()
-    assert {name for name in old if not old[name].equal(new[name])} <= {"1.refiner.logits.bias"}
+    assert (checksum(model.stages) == checksum(parent.stages)) == (recipe == "published")
     assert (record["parent"]["name"], record["parent"]["checksum"]) == ("fast", checksum(parent))
     assert record["imagery"] == ["left é.tif", "right é.tif"]
     assert (record["settings"]["seed"], record["settings"]["steps"]) == (3, 2)
@@ -124,6 +124,12 @@ def test_a_time_budget_is_used_and_kept(pair, tmp_path, monkeypatch):
     values = learn.run(job(pair, tmp_path, steps=None, minutes=1.5), tick).values
     assert 80 <= now[0] <= 100
     assert all(each["steps"] > 1 for each in values["rounds"])
+
+
+def test_imagery_that_matches_well_gets_short_rounds(pair, tmp_path, monkeypatch):
+    monkeypatch.setattr(course, "_FEWEST_STEPS", 3)
+    values = learn.run(job(pair, tmp_path, steps=None), ignore).values
+    assert [each["steps"] for each in values["rounds"]] == [3, 3] and not values["improved"]
 
 
 def test_a_model_from_scratch_matches_and_can_be_refined(pair, tmp_path):

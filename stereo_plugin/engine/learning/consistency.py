@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..matching.confidence import halved
 from ..matching.matcher import CONFIDENCE_THRESHOLD, Matcher
 from ..matching.model import Solution
 from .augmentation import degraded, smooth_field
@@ -21,7 +22,9 @@ _DEGRADED, _SHADOWED = 0.5, 0.5  # of the crops, and of the views of those
 
 
 class LabelLesson:
-    """Through the frozen CRF and refiner, on images that are harder than those labelled."""
+    """Through the CRF and the refiner, on images that are harder than those labelled."""
+
+    halved_share = 0.3  # of the batches, since `accurate` also matches at half size
 
     def __init__(
         self, matcher: Matcher, tiles: Sequence[TilePair], labels: Sequence[Labels]
@@ -59,24 +62,28 @@ class LabelLesson:
     def draw_batch(self, rng: np.random.Generator) -> Batch:
         crops = []
         searches: list[int] = []
+        factor = 2 if rng.random() < self.halved_share else 1
+        height, width = (factor * side for side in _CROP)
         for _ in range(_CROPS_PER_STEP):
             index, row, column = self._lottery.draw(rng)
             tile, labels = self._tiles[index], self._labels[index]
             shift = round(labels.disparity[0, row, column].item() + rng.uniform(-1, 1) * _OFFSET)
-            crop = Crop(tile.rows_around(row, _CROP[0]), column, shift, _CROP)
+            crop = Crop(tile.rows_around(row, height), column, shift, (height, width))
             images = self.shown(crop.of(tile.images), self._tones[index], rng)
             disparity, trust = crop.of(labels.disparity) - shift, crop.of(labels.trust)
             trust = trust * at_partners(images, disparity).isfinite()
             crops.append(torch.stack([images, disparity, trust.where(images == images, torch.nan)]))
             searches += crop.local(tile.search)
         images, disparity, trust = torch.stack(crops, 2).flatten(1, 2)
-        reach = _CROP[1] // 2
-        search = max(min(searches), -reach), min(max(searches), reach)
-        return Batch(images, disparity, trust, search)
+        search = max(min(searches), -width // 2), min(max(searches), width // 2)
+        batch = Batch(images, disparity, trust, search)
+        return batch if factor == 1 else _halved(batch)
 
 
 class PublishedLesson(LabelLesson):
     """The likelihood of the labels under the unary costs alone, on the images as they are."""
+
+    halved_share = 0
 
     def loss(self, solutions: list[Solution], batch: Batch) -> Tensor:
         losses = []
@@ -95,6 +102,11 @@ def shadowed(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     outline = outline + 0.25 * smooth_field(image.shape, rng, 24)
     shade = np.clip((outline - rng.uniform(-0.5, 0.8)) * rng.uniform(5, 30), 0, 1)
     return image * (1 - shade * np.float32(rng.uniform(0.3, 0.8)))
+
+
+def _halved(batch: Batch) -> Batch:
+    images, search = halved(batch.images, batch.search)
+    return Batch(images, *truth_at(batch, 2), search)
 
 
 def _tones(images: Tensor) -> np.ndarray:

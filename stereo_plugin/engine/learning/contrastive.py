@@ -42,7 +42,7 @@ class PathRules(NamedTuple):
     gain: float
 
 
-PUBLISHED_PATHS, TUNED_PATHS = PathRules(0, 1, 0), PathRules(1, 2, 10)
+PUBLISHED_PATHS, TUNED_PATHS = PathRules(0, 1, 0), PathRules(2, 2, 10)
 
 
 class PathLesson:

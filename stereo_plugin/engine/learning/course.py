@@ -13,7 +13,7 @@ from ...protocol.events import Progress, Report, Sample
 from ...protocol.messages import Message
 from ..matching.matcher import Matcher
 from ..matching.model import Model
-from .judge import MOST_MARKINGS, Exam, Marks, mark, recalibrate
+from .judge import JUDGING_COST, Exam, Marks, mark, recalibrate, room_to_improve
 from .recipes import Recipe
 from .teacher import SURE, Labels
 from .tiles import TilePair
@@ -23,6 +23,7 @@ _LABELLING_SHARE = 0.35  # of a round's time; tiles that are not reached by then
 _FEWEST_MATCHES, _LEAST_SHARE = 2000, 0.05  # of the held-out pixels
 _CHECKPOINT_SECONDS = 10
 _STEPS_PER_SAMPLE = 5
+_STEPS_PER_POINT, _FEWEST_STEPS = 80, 20  # of a thrifty round, by its room to improve
 
 
 class TooFewMatches(Exception):
@@ -42,10 +43,7 @@ class Round(NamedTuple):
     steps: int
     before: Marks
     after: Marks
-
-    @property
-    def helped(self) -> bool:
-        return self.after.beats(self.before)
+    helped: bool
 
 
 class _Material(NamedTuple):
@@ -66,35 +64,44 @@ class Course:
     notebook: Notebook
     report: Report
     referee: Matcher | None = None  # in place of a model that cannot match yet
+    thrifty: bool = False  # shortens the rounds that have little to gain
     _steps_done: int = field(default=0, init=False)
 
     def rounds(self, count: int, budget: Budget) -> Iterator[Round]:
         """A round that does not help is tried again on the same labels, at half the rate."""
         material: _Material | None = None
-        optimiser, is_stale = self.recipe.optimiser, True
+        optimiser, is_stale, proven = self.recipe.optimiser, True, False
         for number in range(1, count + 1):
             now, left = self.notebook.seconds(), count - number + 1
             seconds = (budget.seconds - now) / left
             if is_stale or material is None:
                 earlier = material.labels if material else []
                 material = self._material(number, earlier, now + _LABELLING_SHARE * seconds)
-            seconds -= self.notebook.seconds() - now + MOST_MARKINGS * material.seconds
+            seconds -= self.notebook.seconds() - now + JUDGING_COST * material.seconds
             steps = np.ceil((budget.steps - self._steps_done) / left)
+            if self.thrifty and not proven:
+                room = room_to_improve(material.exams, material.marks)
+                steps = min(steps, max(round(_STEPS_PER_POINT * room), _FEWEST_STEPS))
             student = Matcher(deepcopy(self.best.model), self.best.device, self.best.kernels)
             trainer = Trainer(student.model, optimiser, (self.seed, number))
             self._train(number, trainer, student, material, Budget(steps, max(seconds, 1e-3)))
             self._steps_done += trainer.steps
 
-            if self.recipe.recalibrates:
-                marks = recalibrate(student, material.exams, material.marks)
-            else:
-                marks = mark(student, material.exams)
-            done = Round(student.model, trainer.steps, material.marks, marks)
+            before, after = self._judged(student, material.exams)
+            done = Round(student.model, trainer.steps, before, after, after.beats(before, proven))
             if is_stale := done.helped:
-                self.best = student
+                self.best, proven = student, True
             elif not optimiser.plain:
                 optimiser = replace(optimiser, rate=optimiser.rate / 2)
             yield done
+
+    def _judged(self, student: Matcher, exams: list[Exam]) -> tuple[Marks, Marks]:
+        """The marks of the best model so far, and the student's."""
+        exams = [exam.joined_by(student) for exam in exams]
+        before = mark(self.best, exams)
+        if self.recipe.recalibrates:
+            return before, recalibrate(student, exams, before)
+        return before, mark(student, exams)
 
     def _material(self, number: int, earlier: list[Labels], deadline: float) -> _Material:
         name = f"labels_{number}"

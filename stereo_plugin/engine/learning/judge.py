@@ -8,17 +8,18 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..matching.matcher import Matcher
+from ..matching.matcher import Matcher, Matches
 from ..matching.refinement import Refiner
-from .teacher import SURE, Look, agreed_labels
+from .teacher import SURE, Look, consensus, look_at
 from .tiles import TilePair
 
 _REFEREES = (Look(0.9, True), Look(0.6, False, True), Look(0.4, True))
 _CONTEXT = 16  # rows that the matcher sees on each side of the held-out ones
 _TOLERANCE = 2.0  # pixels
-_MOST_CAUTION = 3.0  # in logits of confidence
-MOST_MARKINGS = 6  # that a recalibration takes
-_LEAST_GAIN, _MOST_NEW_DOUBT = 1.5, 0.1  # percentage points
+_MOST_CAUTION = 2.0  # in logits of confidence
+_BISECTIONS = 5
+JUDGING_COST = _BISECTIONS + 4  # in markings
+_LEAST_GAIN, _LEAST_LATER_GAIN, _MOST_NEW_DOUBT = 1.5, 0.5, 0.1  # percentage points
 
 
 class Exam(NamedTuple):
@@ -27,6 +28,7 @@ class Exam(NamedTuple):
     images: Tensor  # [2,H,W], with context
     search: tuple[int, int]
     marked: Tensor  # [H,W]: the held-out pixels with data
+    votes: Tensor  # [referees,2,2,H,W]: disparity and confidence of both views
     disparity: Tensor  # [H,W]; NaN where the referees are not sure
 
     @classmethod
@@ -34,9 +36,27 @@ class Exam(NamedTuple):
         top = max(tile.held.start - _CONTEXT, 0)
         images = tile.images[:, top : tile.held.stop + _CONTEXT].clone()
         marked = (tile.images[0].isfinite() & ~tile.taught())[top : top + images.shape[1]]
-        labels = agreed_labels(referee, images, tile.search, _REFEREES)
-        sure = marked & (labels.trust[0] > SURE)
-        return cls(images, tile.search, marked, labels.disparity[0].where(sure, torch.nan))
+        votes = _votes(referee, images, tile.search)
+        return cls(images, tile.search, marked, votes, _ruling(votes, marked))
+
+    def joined_by(self, student: Matcher) -> Exam:
+        """Where the parent's looks are unsure, the student's vote too.
+
+        Alone, the parent would call every match that it cannot find itself doubtful.
+        """
+        votes = torch.cat([self.votes, _votes(student, self.images, self.search)])
+        joint = _ruling(votes, self.marked)
+        return self._replace(disparity=joint.where(self.disparity.isnan(), self.disparity))
+
+
+def _votes(matcher: Matcher, images: Tensor, search: tuple[int, int]) -> Tensor:
+    return torch.stack([torch.stack(look_at(matcher, images, search, each)) for each in _REFEREES])
+
+
+def _ruling(votes: Tensor, marked: Tensor) -> Tensor:
+    scales = [look.scale for look in _REFEREES] * (len(votes) // len(_REFEREES))
+    labels = consensus([Matches(*vote) for vote in votes], scales)
+    return labels.disparity[0].where(marked & (labels.trust[0] > SURE), torch.nan)
 
 
 class Marks(NamedTuple):
@@ -46,9 +66,10 @@ class Marks(NamedTuple):
     confirmed: float  # of the held-out pixels: kept, and the referees agree
     doubtful: float  # of the kept pixels: the referees are unsure, or find another disparity
 
-    def beats(self, other: Marks) -> bool:
+    def beats(self, other: Marks, proven: bool = False) -> bool:
+        """A smaller gain counts once a round has `proven` that this imagery rewards learning."""
         return (
-            self.confirmed >= other.confirmed + _LEAST_GAIN
+            self.confirmed >= other.confirmed + (_LEAST_LATER_GAIN if proven else _LEAST_GAIN)
             and self.doubtful <= other.doubtful + _MOST_NEW_DOUBT
         )
 
@@ -64,6 +85,13 @@ def mark(matcher: Matcher, exams: Sequence[Exam]) -> Marks:
     return Marks(100 * kept / pixels, 100 * confirmed / pixels, 100 * doubtful)
 
 
+def room_to_improve(exams: Sequence[Exam], marks: Marks) -> float:
+    """The points of sure matches that the model misses, beyond what a round must gain."""
+    sure = sum(int(exam.disparity.isfinite().sum()) for exam in exams)
+    pixels = sum(int(exam.marked.sum()) for exam in exams)
+    return 100 * sure / pixels - marks.confirmed - _LEAST_GAIN
+
+
 def recalibrate(matcher: Matcher, exams: Sequence[Exam], before: Marks) -> Marks:
     """Lowers the model's confidence until what it keeps is as reliable as before; its new marks.
 
@@ -75,7 +103,7 @@ def recalibrate(matcher: Matcher, exams: Sequence[Exam], before: Marks) -> Marks
     bias = refiner.logits.bias.data
     bold, found = bias.clone(), (0.0, marks)
     too_little, enough = 0.0, _MOST_CAUTION
-    for _ in range(MOST_MARKINGS - 1):
+    for _ in range(_BISECTIONS):
         caution = (too_little + enough) / 2
         bias.copy_(bold - caution)
         marks = mark(matcher, exams)

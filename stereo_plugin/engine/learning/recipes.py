@@ -29,11 +29,17 @@ class Recipe:
     # The length of a round unless the user sets one: steps within five minutes, or else epochs.
     steps: int = 0
     epochs: int = 0
+    thrifty: bool = False  # takes fewer steps where the model has little to gain
 
 
 RECIPES = {
     ("consistency", "tuned"): Recipe(
-        LabelLesson, Optimiser(1.5e-3), agreed_labels, recalibrates=True, steps=120
+        LabelLesson,
+        Optimiser(3e-3, whole=True),
+        agreed_labels,
+        recalibrates=True,
+        steps=300,
+        thrifty=True,
     ),
     ("consistency", "published"): Recipe(
         PublishedLesson, _PUBLISHED_OPTIMISER, checked_labels, epochs=100

@@ -7,17 +7,18 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
-from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
 from ..matching.kernels.torch_form import other_view, partner_columns
+from ..matching.layers import neighbours
 from ..matching.matcher import Matcher, Matches
+from .crops import resampled
 
 SURE = 0.5  # the trust from which a label counts as a reliable match
 _PUBLISHED_TOLERANCE = 0.9  # pixels, between the left and the right view
-_TOLERANCE = 1.5  # pixels
-_JUMP, _JUMP_WINDOW = 4, 9  # pixels
+_TOLERANCE, _LEFT_RIGHT_TOLERANCE, _SAME_SURFACE = 1.5, 2.5, 3  # pixels
+_HALF_WINDOW = [(y, x) for y in range(-6, 7, 3) for x in range(-6, 7, 3) if (y, x) > (0, 0)]
 _LEAST_TRUST = 0.2
 _LEAST_WEIGHT = 0.01  # unsure looks rarely agree by chance, so they count too
 
@@ -45,7 +46,7 @@ class Labels(NamedTuple):
         )
 
 
-TEACHERS = (Look(), Look(0.7, True, True), Look(0.5), Look(0.33, True, True))
+TEACHERS = (Look(), Look(0.7, True, True), Look(0.5), Look(0.33, True, True), Look(0.25))
 
 
 class _Voter(Matcher):
@@ -81,7 +82,7 @@ def consensus(votes: Sequence[Matches], scales: Sequence[float]) -> Labels:
     """The disparity with the most support. The first vote is the finest."""
     disparities, confidences = map(torch.stack, zip(*votes, strict=True))
     scale = torch.tensor(scales).view(-1, 1, 1, 1)
-    weights = (confidences.square() + _LEAST_WEIGHT) * scale.square() * disparities.isfinite()
+    weights = (confidences.square() + _LEAST_WEIGHT) * scale * disparities.isfinite()
 
     def agreeing(disparity: Tensor) -> Tensor:
         return (disparities - disparity).abs() <= _TOLERANCE / scale.sqrt()
@@ -89,15 +90,13 @@ def consensus(votes: Sequence[Matches], scales: Sequence[float]) -> Labels:
     supports = torch.stack([(weights * agreeing(each)).sum(0) for each in disparities])
     support, winner = supports.max(0)
     backers = agreeing(disparities.gather(0, winner[None]))
-    precision = weights * scale**3 * backers
+    precision = weights * scale * backers
     disparity = (precision * disparities.nan_to_num(0)).sum(0) / precision.sum(0)
+    disparity += _bumps(disparity) * (confidences[0].square() - 1)
 
-    backing = confidences * backers
-    any_is_right = 1 - (1 - backing).prod(0)
-    # Coarse looks fatten roofs in both views alike, so at an edge only the finest one counts.
-    trust = backing[0].where(_near_jumps(disparity), any_is_right) * support / weights.sum(0)
-    passed = (at_partners(disparity, disparity) - disparity).abs() <= _TOLERANCE
-    trust = trust.nan_to_num(0) * passed
+    any_is_right = 1 - (1 - confidences * backers).prod(0)
+    passed = (at_partners(disparity, disparity) - disparity).abs() <= _LEFT_RIGHT_TOLERANCE
+    trust = (any_is_right * support / weights.sum(0)).nan_to_num(0) * passed
     return Labels(disparity.where(trust > _LEAST_TRUST, torch.nan), trust)
 
 
@@ -119,9 +118,7 @@ def look_at(matcher: Matcher, images: Tensor, search: tuple[int, int], look: Loo
     back = voter.match(right.flip(1), left.flip(1), search)
     maps = torch.stack([torch.stack(forth), torch.stack(back).flip(-1)], 1).flip(flips).cpu()
     if look.scale != 1:
-        nearest = functional.interpolate(maps, shape, mode="nearest-exact")
-        smooth = functional.interpolate(maps, shape, mode="bilinear")
-        maps = smooth.where((smooth - nearest).abs() < 0.5, nearest)  # edges stay sharp
+        maps = resampled(maps, shape)
     return Matches(maps[0] / ratio, maps[1])
 
 
@@ -142,6 +139,10 @@ def _equalised(image: Tensor) -> Tensor:
     return torch.stack(pieces).sum(0)
 
 
-def _near_jumps(disparity: Tensor) -> Tensor:
-    values, size = disparity.nan_to_num(0).numpy(), (1, _JUMP_WINDOW, _JUMP_WINDOW)
-    return torch.from_numpy(ndimage.morphological_gradient(values, size) > _JUMP)
+def _bumps(disparity: Tensor) -> Tensor:
+    """How far each pixel stands out of its own surface. Opposite neighbours cancel any slope."""
+    ahead = neighbours(disparity, _HALF_WINDOW)
+    behind = neighbours(disparity, [(-y, -x) for y, x in _HALF_WINDOW])
+    bumps = disparity[:, None] - (ahead + behind) / 2
+    near = bumps.abs() < _SAME_SURFACE
+    return bumps.where(near, 0).sum(1) / (near.sum(1) + 0.5)

@@ -1,4 +1,4 @@
-"""Trains a model's unary network on a lesson, within a budget, in steps that can be resumed."""
+"""Trains a model on a lesson, within a budget, in steps that can be resumed."""
 
 from __future__ import annotations
 
@@ -37,6 +37,7 @@ class Step(NamedTuple):
 class Optimiser:
     rate: float
     plain: bool = False  # Adam at a level rate; otherwise SOAP, warmed up and then wound down
+    whole: bool = False  # trains the pairwise and refinement networks too
 
     def rate_at(self, step: int, progress: float) -> float:
         share = min((step + 1) / _WARM_UP_STEPS, 1, 2 * (1 - progress))
@@ -47,9 +48,12 @@ class Trainer:
     def __init__(self, model: Model, optimiser: Optimiser, seed: tuple[int, ...]) -> None:
         self.model, self.steps, self.seconds = model, 0, 0.0
         self._settings, self._seed = optimiser, seed
-        model.requires_grad_(False).unary.requires_grad_()
+        model.requires_grad_(False)
+        self._weights = list(
+            (model if optimiser.whole else model.unary).requires_grad_().parameters()
+        )
         kind = torch.optim.Adam if optimiser.plain else Soap
-        self._optimiser = kind(model.unary.parameters(), optimiser.rate)
+        self._optimiser = kind(self._weights, optimiser.rate)
 
     def run(self, lesson: Lesson, budget: Budget, clock: Callable[[], float]) -> Iterator[Step]:
         """Each step has its own seed, so a resumed run ends where an unbroken one does."""
@@ -64,7 +68,7 @@ class Trainer:
             loss, kept = lesson(np.random.default_rng([*self._seed, self.steps]))
             self._optimiser.zero_grad()
             loss.backward()
-            if torch.nn.utils.clip_grad_norm_(self.model.unary.parameters(), 5).isfinite():
+            if torch.nn.utils.clip_grad_norm_(self._weights, 5).isfinite():
                 self._optimiser.step()
             self.steps, self.seconds = self.steps + 1, clock() - start
             yield Step(loss.item(), kept, min(progress(), 1))

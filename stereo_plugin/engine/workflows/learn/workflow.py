@@ -64,7 +64,8 @@ def run(job: Learn, report: Report) -> Result:
         notebook = FolderNotebook(work, start)
         if notebook.earlier_seconds:
             report(Note(Message("Resuming an interrupted run.")))
-        course = Course(first, tiles, recipe, job.seed, notebook, report, referee)
+        thrifty = recipe.thrifty and not (job.steps or job.minutes)
+        course = Course(first, tiles, recipe, job.seed, notebook, report, referee, thrifty)
         try:
             rounds = list(course.rounds(count, _budget(job, recipe, count, tiles)))
         except TooFewMatches:
