@@ -14,15 +14,16 @@ import numpy as np
 
 from .tables import publish
 
-# Width, height and count of the frames.
+# Width, height and count of the frames, and the model.
 CASES = {
-    "100-mpx": (7680, 13824, 2),
-    "450-mpx": (17004, 26460, 2),
-    "3-images": (1920, 3456, 3),
-    "30-images": (1920, 3456, 30),
+    "100-mpx": (7680, 13824, 2, "accurate"),
+    "450-mpx": (17004, 26460, 2, "fast"),
+    "3-images": (1920, 3456, 3, "fast"),
+    "30-images": (1920, 3456, 30, "fast"),
 }
 HEADER = [
     "Frames",
+    "Model",
     "Pairs",
     "Seconds",
     "Seconds a pair",
@@ -41,7 +42,7 @@ def generate(folder: Path, width: int, height: int, count: int) -> None:
 
 
 def measure(folder: Path, model: str) -> list[str]:
-    """All but the first cell of a row. Imports count as time outside matching."""
+    """The measured cells of a row. Imports count as time outside matching."""
     start, matching = time.perf_counter(), []
     from stereo_plugin.engine.formats.heights import open_heights
     from stereo_plugin.engine.matching.matcher import Matcher
@@ -85,7 +86,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
     parser.add_argument("--shrink", type=int, default=1, help="Divide the frames' sides by this.")
-    parser.add_argument("--model", default="accurate")
+    parser.add_argument("--model", help="In place of each case's own.")
     parser.add_argument("--keep", type=Path, help="Leave the frames here, and use them again.")
     parser.add_argument(
         "--publish", action="store_true", help="Write the table in docs/surveys.md."
@@ -93,13 +94,14 @@ def main() -> None:
     options, rows = parser.parse_args(), []
     with tempfile.TemporaryDirectory() as scratch:
         for name in options.cases or CASES:
-            width, height, count = CASES[name]
+            width, height, count, model = CASES[name]
+            model = options.model or model
             width, height = width // options.shrink, height // options.shrink
             folder = (options.keep or Path(scratch)) / f"{count}x{width}x{height}"
             generate(folder, width, height, count)
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
-                cells = child.submit(measure, folder, options.model).result()
-            rows.append([f"{count} of {width} x {height}", *cells])
+                cells = child.submit(measure, folder, model).result()
+            rows.append([f"{count} of {width} x {height}", f"`{model}`", *cells])
             print(dict(zip(HEADER, rows[-1], strict=True)), flush=True)
     if options.publish:
         publish("surveys.md", "scale", HEADER, rows)

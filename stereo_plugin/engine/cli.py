@@ -86,18 +86,25 @@ class _Console:
         if isinstance(event, Progress):
             self._advance(event)
         elif isinstance(event, Note):
-            tqdm.write(("Warning: " if event.warning else "") + str(event.message), sys.stderr)
+            self._say(("Warning: " if event.warning else "") + str(event.message))
         elif isinstance(event, DeviceUsed):
-            tqdm.write(f"Device: {event.device}, {event.kernels} kernels", sys.stderr)
+            self._say(f"Device: {event.device}, {event.kernels} kernels")
 
     def end_bar(self) -> None:
         if self._bar is not None:
             self._bar.close()
             self._bar = None
 
+    def _say(self, line: str) -> None:
+        self.end_bar()
+        print(line, file=sys.stderr)
+
     def _advance(self, progress: Progress) -> None:
+        share = min(progress.done / (progress.total or 1), 1)
         if self._bar is None or self._bar.desc != str(progress.stage):
             self.end_bar()
             layout = "{l_bar}{bar}| {elapsed}<{remaining}"
-            self._bar = tqdm(desc=str(progress.stage), total=1, bar_format=layout, delay=1)
-        self._bar.update(min(progress.done / (progress.total or 1), 1) - self._bar.n)
+            self._bar = tqdm(
+                desc=str(progress.stage), total=1, initial=share, bar_format=layout, delay=1
+            )
+        self._bar.update(share - self._bar.n)

@@ -48,6 +48,7 @@ class Option:
     minimum: float = -math.inf
     maximum: float = math.inf
     suffix: str | None = None  # of an output file, without the dot
+    any_format: bool = False  # a raster output is otherwise a GeoTIFF
     advanced: bool = False
 
 
@@ -100,6 +101,14 @@ def _check(declared: Option, value: Any) -> None:
             option=Message(declared.label),
             value=value,
             choices=", ".join(declared.choices),
+        )
+    is_geotiff = declared.kind is Kind.RASTER_OUTPUT and not declared.any_format
+    if is_geotiff and not str(value).lower().endswith((".tif", ".tiff")):
+        raise UserError(
+            "bad_format",
+            "{file} will be a GeoTIFF, so it must end in .tif. Rename it, and export it if you "
+            "need another format.",
+            file=value,
         )
     if declared.kind in (Kind.INTEGER, Kind.NUMBER) and not (
         math.isfinite(value) and declared.minimum <= value <= declared.maximum

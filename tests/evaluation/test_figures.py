@@ -176,6 +176,13 @@ def test_slope_comes_from_the_reference(tmp_path):
     assert parts[0]["rmse"] == 0
 
 
+def test_web_mercator_cells_are_measured_on_the_ground(tmp_path):
+    north = 8_399_738  # 60 degrees, where the map is twice too long
+    dsm = write_dsm(tmp_path / "d.tif", [[100]], cell=10, west=0, north=north, crs="EPSG:3857")
+    values = evaluate(dsm, write_cloud(tmp_path / "a.las", [5], [north - 5], [100], "EPSG:3857"))
+    assert (values["cell_size"], values["area_m2"]) == pytest.approx((5, 25), rel=0.01)
+
+
 def test_a_dsm_in_feet_is_scored_in_metres(tmp_path):
     place = {"west": 1e6, "north": 8e5, "crs": "EPSG:2992"}
     dsm = write_dsm(tmp_path / "d.tif", [[101]], cell=10, **place)

@@ -29,12 +29,21 @@ def test_a_filtered_layer_in_degrees_is_rasterised_with_its_hole(vector):
     expected = np.zeros(GRID.shape, bool)
     expected[60:90, 10:50] = True
     expected[70:80, 20:30] = False
-    area = read_polygons(f"{path}|layername=äreas|subset=kind = 'a|b'", UTM)
+    area = read_polygons(f"{path}|layername=äreas|subset=kind = 'a|b'", UTM, GRID.bounds)
     assert (area.mask(GRID) == expected).all()
     with pytest.raises(UserError, match="holds these layers"):
-        read_polygons(path, UTM)
+        read_polygons(path, UTM, GRID.bounds)
     with pytest.raises(UserError, match="no polygons"):
-        read_polygons(f"{path}|layername=points", UTM)
+        read_polygons(f"{path}|layername=points", UTM, GRID.bounds)
+
+
+def test_an_ocean_keeps_its_island_and_what_lies_far_away_is_left_out(vector):
+    ocean = f"POLYGON((-180 -90,180 -90,180 90,-180 90,-180 -90),{in_degrees(box(0, 0, 50, 100))})"
+    path = vector([(ocean, {})], "EPSG:4326", "ocean")
+    mask = read_polygons(path, UTM, GRID.bounds).mask(GRID)
+    assert mask[:, 50:].all() and not mask[:, :50].any()
+    vector([("POLYGON((100 0,101 0,101 1,100 0))", {})], "EPSG:4326", "lake")
+    assert read_polygons(f"{path}|layername=lake", UTM, GRID.bounds).is_empty
 
 
 def test_areas_combine():

@@ -106,6 +106,11 @@ def test_the_torch_form_matches_as_the_numba_form_does(matcher):
     assert torch.isclose(ours, theirs, 0, 0.01, equal_nan=True).float().mean() > 0.995
 
 
+def test_a_few_rows_have_no_range_to_find():
+    with pytest.raises(UserError, match="too little in common"):
+        Matcher.load("fast", "cpu").find_range(*torch.rand(2, 3, 300))
+
+
 @pytest.mark.parametrize("search", [(20, 10), (900, 1000)])
 def test_an_impossible_range_is_refused(matcher, search):
     with pytest.raises(UserError, match="cannot be searched"):

@@ -11,6 +11,7 @@ from stereo_plugin.engine.formats.cog import write_cog
 from stereo_plugin.engine.formats.images import open_image
 from stereo_plugin.engine.formats.library import gdal
 from stereo_plugin.engine.formats.polygons import Polygons, read_polygons
+from stereo_plugin.engine.grid import Bounds
 from stereo_plugin.engine.synthetic.survey import CRS, ORIGIN, Survey, SurveyPlan
 from stereo_plugin.engine.workflows import check
 from stereo_plugin.engine.workflows.sample import write_survey
@@ -42,7 +43,9 @@ def test_orthophotos_and_frames_describe_the_same_survey(orthos, frames, tmp_pat
         assert values["overlap_km2"] * 1e6 == pytest.approx(0.85 * 64**2, rel=0.07)
         assert values["resolution"] == pytest.approx(0.4, abs=0.02)
         assert Polygons(values["images"][0]["footprint"]).area == pytest.approx(64**2, rel=0.05)
-    assert read_polygons(layer, CRS).area == pytest.approx(1.15 * 64**2, rel=0.07)
+    assert read_polygons(layer, CRS, Bounds(*ORIGIN[:2], *ORIGIN[:2])).area == pytest.approx(
+        1.15 * 64**2, rel=0.07
+    )
 
 
 def test_check_needs_no_torch(frames):

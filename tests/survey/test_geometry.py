@@ -9,6 +9,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from stereo_plugin.engine.cameras import Interior
+from stereo_plugin.engine.formats.crs import map_to_ground
 from stereo_plugin.engine.formats.images import open_image
 from stereo_plugin.engine.formats.library import gdal
 from stereo_plugin.engine.geometry.frame import Curvature, FrameView, rotation_from
@@ -80,7 +81,7 @@ def test_curvature_matches_a_camera_over_the_ellipsoid():
     east, north, up = tangent.transform(lon[1:], lat[1:], points[:, 2])
     true = np.column_stack([east, -north]) / -up[:, None] * 10_000
     flat = FrameView(centre, np.eye(3), Interior(10_000, 0, 0))
-    curved = replace(flat, curvature=Curvature(6_378_137, 0.9996))
+    curved = replace(flat, curvature=Curvature(6_378_137, map_to_ground(utm, *HERE[:2])))
     assert np.abs(flat.world_to_pixel(points) - true).max() > 1
     assert curved.world_to_pixel(points) == pytest.approx(true, abs=0.01)
     assert curved.pixel_to_world(true, points[:, 2]) == pytest.approx(points, abs=0.01)

@@ -117,6 +117,29 @@ def test_metres_over_a_map_in_feet(build, assert_true, frames, edit_cameras):
     assert_true(values)
 
 
+def test_frames_in_web_mercator_keep_their_heights(build, assert_true, frames, edit_cameras):
+    to_mercator = Transformer.from_crs(CRS, 3857, always_xy=True).transform
+    cameras = edit_cameras(
+        lambda _, row: dict(zip("xy", to_mercator(row["x"], row["y"]), strict=True)), "EPSG:3857"
+    )
+    values = build(**frames | cameras, extent=(-180, -90, 180, 90), extent_crs="EPSG:4326")
+    assert values["overlap_km2"] == pytest.approx(0.0035, rel=0.2)
+    assert_true(values, pixel=2.5)  # the town was rendered on a flat earth, which costs 0.2 m
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"resolution": 500}, "larger than the area"),
+        ({"downscale": 16}, "too small to match"),
+        ({"output": "cameras.prj"}, "must end in .tif"),
+    ],
+)
+def test_options_that_cannot_work_are_named(build, orthos, options, cause):
+    with pytest.raises(UserError, match=cause):
+        build(**orthos, **options)
+
+
 def test_mars_at_half_size(build, assert_true, frames, small_town, edit_cameras, tmp_path):
     mars, truth = "+proj=eqc +R=3396190 +units=m", str(tmp_path / "truth.tif")
     gdal.Translate(truth, small_town.true_dsm, outputSRS=mars)

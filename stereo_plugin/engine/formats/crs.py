@@ -1,10 +1,11 @@
 """Coordinate reference systems, held as text. x is always east and y north; "" is no CRS."""
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pyproj import CRS, Transformer
+from pyproj import CRS, Proj, Transformer
 from pyproj.crs import CompoundCRS
 from pyproj.database import query_crs_info
 from pyproj.enums import PJType
@@ -16,6 +17,8 @@ from ..grid import Bounds
 ELLIPSOIDAL = "ellipsoidal"
 METRES_PER = {"m": 1.0, "ft": 0.3048, "us-ft": 1200 / 3937}
 _UNIT_NAMES = {"m": "metre", "ft": "foot", "us-ft": "US survey foot"}
+_STEP = 10  # map units
+_MOST_STRETCH = 0.01  # survey grids stay far below it; Web Mercator is 50% too long in Germany
 
 
 @lru_cache(maxsize=64)
@@ -106,6 +109,39 @@ def with_heights(crs: str, height_crs: str | None) -> str:
 def metres_per_unit(crs: str) -> float:
     """Of map coordinates; 1 where they are degrees or there is no CRS."""
     return definition(crs).axis_info[0].unit_conversion_factor if is_projected(crs) else 1.0
+
+
+def map_to_ground(crs: str, x: float, y: float) -> np.ndarray:
+    """The 2 x 2 matrix that takes the projection's stretch out of a step there, with no turn."""
+    if not is_projected(crs):
+        return np.eye(2)
+    steps = _STEP * np.array([[0, 1, 0, 1], [0, 0, 1, 1]])
+    lon, lat = _projection(crs)(x + steps[0], y + steps[1], inverse=True)
+    geodesics: Any = definition(crs).get_geod()
+    metres = geodesics.inv(lon[[0] * 3], lat[[0] * 3], lon[1:], lat[1:])[2]
+    across, up, diagonal = (metres / (_STEP * metres_per_unit(crs))) ** 2
+    shear = (diagonal - across - up) / 2
+    if not across * up - shear**2 > 0:  # the place is off the map
+        return np.eye(2)
+    squares, axes = np.linalg.eigh([[across, shear], [shear, up]])
+    return axes * np.sqrt(squares) @ axes.T
+
+
+def is_stretched(matrix: np.ndarray) -> bool:
+    return bool(np.abs(matrix - np.eye(2)).max() > _MOST_STRETCH)
+
+
+def ground_metres(crs: str, bounds: Bounds) -> float:
+    """As `metres_per_unit`, but true on the ground there if the projection is far from it."""
+    matrix = map_to_ground(crs, *np.mean(bounds.corners(), axis=1))
+    return metres_per_unit(crs) * (
+        float(np.linalg.det(matrix)) ** 0.5 if is_stretched(matrix) else 1
+    )
+
+
+@lru_cache(maxsize=64)
+def _projection(crs: str) -> Proj:
+    return Proj(definition(horizontal(crs)))
 
 
 def metres_per_height_unit(crs: str) -> float:

@@ -30,6 +30,7 @@ FLAGS_ITEM = "STEREO_DSM_FILLED"  # the file that holds that band, for formats w
 _VOIDS = (-9999, -32767, -32768)  # what DEMs write for "no data" without declaring it
 _HIGHEST = 90_000  # Olympus Mons, in feet, with room to spare
 _CELLS_AT_ONCE = 1 << 23
+_MOST_CELLS = 1e12  # a million square kilometres at 1 m
 _UNIT_SPELLINGS = {
     "m": ("m", "metre", "meter", "metres", "meters"),
     "ft": ("ft", "foot", "feet", "international foot"),
@@ -140,6 +141,12 @@ def open_heights(source: str | PathLike[str]) -> HeightRaster:
         raise UserError(
             "not_georeferenced",
             "{file} has no place on the map. Choose a georeferenced raster of heights.",
+            file=file.source,
+        )
+    if grid.width * grid.height > _MOST_CELLS:
+        raise UserError(
+            "too_large",
+            "{file} has more than a trillion cells. Cut it to the area of work.",
             file=file.source,
         )
     # A datum or CRS that was assigned since then counts for more.

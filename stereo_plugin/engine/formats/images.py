@@ -16,6 +16,7 @@ from .borders import REACH, Border, find_border, is_lossy
 from .library import RasterFile, gdal, grid_of
 
 _EXACT_DOWNSCALE = 4  # up to here overviews are ignored: they may be shifted or out of date
+_MOST_GIGAPIXELS = 10
 _SAMPLE_SIZE = 256
 _IMAGE_SUFFIXES = {".tif", ".tiff", ".jp2", ".jpg", ".jpeg", ".png", ".img", ".ecw", ".sid", ".ntf"}
 
@@ -129,6 +130,14 @@ def open_image(source: str | PathLike[str]) -> Image:
                 "unreadable",
                 "{file} holds complex numbers, as radar images do. Choose a photograph.",
                 file=file.source,
+            )
+        if dataset.RasterXSize * dataset.RasterYSize > _MOST_GIGAPIXELS * 1e9:
+            raise UserError(
+                "too_large",
+                "{file} has more than {limit} gigapixels, so it is a mosaic and no single "
+                "photograph. Choose one image per frame.",
+                file=file.source,
+                limit=_MOST_GIGAPIXELS,
             )
         if dataset.GetDriver().ShortName == "GTiff":
             # A cut file fails here, and not an hour later. Other formats would be decoded whole.

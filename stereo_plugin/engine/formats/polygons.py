@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike
 
 from ...protocol.messages import UserError
 from ..grid import Bounds, Grid
-from .crs import crs_name, same_horizontal, transform_xy
+from .crs import crs_name, metres_per_unit, same_horizontal, transform_bounds, transform_xy
 from .library import gdal, in_memory, ogr
 from .vectors import layer_crs, open_layer
 
 _SEGMENTS = 64  # across a shape, so that its edges bend with a change of projection
+_NEAR_METRES = 100_000  # no image shows ground further from its camera or its middle
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,10 @@ class Polygons:
     def from_rings(cls, rings: Iterable[ArrayLike], crs: str = "") -> Polygons:
         """The union of outlines, each an array of (x, y) rows."""
         return _merged((_polygon([ring]) for ring in rings), crs)
+
+    @classmethod
+    def from_bounds(cls, bounds: Bounds, crs: str = "") -> Polygons:
+        return cls.from_rings([np.column_stack(bounds.corners())], crs)
 
     @property
     def area(self) -> float:
@@ -99,14 +104,23 @@ class Polygons:
 _HAS_ONE_MEMORY_DRIVER = int(gdal.VersionInfo()) >= 3_11_00_00
 
 
-def read_polygons(source: str | PathLike[str], crs: str) -> Polygons:
-    """All of a layer's polygons as one area in `crs`. A layer without a CRS is in it already."""
+def surroundings(near: Bounds, crs: str, wanted_crs: str) -> Polygons:
+    """What to cut an area to before it is brought to `crs`, which may turn an ocean inside out."""
+    padded = near.padded(_NEAR_METRES / metres_per_unit(crs))
+    return Polygons.from_bounds(transform_bounds(crs, wanted_crs, padded), wanted_crs)
+
+
+def read_polygons(source: str | PathLike[str], crs: str, near: Bounds) -> Polygons:
+    """A layer's polygons round `near`, as one area in `crs`. A layer without a CRS is in it."""
     with open_layer(source) as layer:
+        own = layer_crs(layer)
+        if all(polygons_of(feature, own).is_empty for feature in layer):
+            raise no_polygons(source)
+        frame = surroundings(near, crs, own)
+        layer.SetSpatialFilter(frame._geometry())
         shapes = (feature.GetGeometryRef() for feature in layer)
-        area = _merged((shape.Clone() for shape in shapes if shape), layer_crs(layer))
-    if area.is_empty:
-        raise no_polygons(source)
-    return area.to_crs(crs)
+        area = _merged((shape.Clone() for shape in shapes if shape), own)
+    return area.intersection(frame).to_crs(crs)
 
 
 def polygons_of(feature: ogr.Feature, crs: str) -> Polygons:

@@ -12,12 +12,12 @@ from .terrain import along_ray
 from .views import View, invert, slope_of
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Curvature:
-    """The body under a camera: its radius in map units, and the projection's scale there."""
+    """The body under a camera: its radius in map units, and how the projection stretches it."""
 
     radius: float
-    scale: float
+    map_to_ground: np.ndarray  # 2 x 2, symmetric
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +49,8 @@ class FrameView(View):
         """Right and down from the optical axis, in focal lengths, before distortion."""
         offsets = points - self.centre
         if self.curvature:
-            radius, scale = self.curvature.radius, self.curvature.scale
-            offsets[..., :2] *= (1 + points[..., 2:] / radius) / scale
+            radius, level = self.curvature.radius, offsets[..., :2] @ self.curvature.map_to_ground
+            offsets[..., :2] = level * (1 + points[..., 2:] / radius)
             offsets[..., 2] -= (offsets[..., :2] ** 2).sum(axis=-1) / (2 * radius)
         camera = offsets @ self.rotation
         depth = np.where(camera[..., 2:] < 0, -camera[..., 2:], np.nan)

@@ -42,10 +42,11 @@ def lacks_partner(images: Tensor, disparity: Tensor) -> Tensor:
     inside = columns.clamp(0, images.shape[2] - 1)
     empty = images.isnan()
     padding = functional.pad(empty.all(1, keepdim=True).float(), (0, _RIM), mode="replicate")
-    rim = padding[..., _RIM:] > 0
-    own, other = (empty.to(torch.uint8) * 2 + rim).chunk(2)
-    faults = own + other.gather(2, inside.round().nan_to_num_().long())
-    return (faults >= 2) | ((inside - columns).abs_() > 1)
+    rim = (padding[..., _RIM:] > 0).expand_as(empty)
+    partners, count = inside.round().nan_to_num_().long(), len(disparity)
+    lost = empty[:count] | empty[count:].gather(2, partners)
+    on_rims = rim[:count] & rim[count:].gather(2, partners)
+    return lost | on_rims | ((inside - columns).abs_() > 1)
 
 
 def regional_support(confidence: Tensor, seen: Tensor) -> Tensor:

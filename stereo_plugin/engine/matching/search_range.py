@@ -20,6 +20,8 @@ def find_range(
 ) -> tuple[int, int]:
     """Hardly wider than what was seen, because spare labels let false matches into shadows."""
     factor = min(math.ceil((left.numel() / _SMALL_PIXELS) ** 0.5), max(min(left.shape) // 96, 1))
+    if min(left.shape) < _PATCH:
+        raise _too_little_in_common()
     small = [functional.avg_pool2d(image[None], factor)[0] for image in (left, right)]
     reach = min(small[0].shape[1] * 3 // 4, 1024)
     disparity, _ = match(small[0], small[1], (-reach, reach))
@@ -30,12 +32,16 @@ def find_range(
     )
     found = top[top - bottom < _PATCH].cpu().sort().values
     if 4 * len(found) <= _FEWEST_MATCHES * small[0].isfinite().sum():
-        raise UserError(
-            "no_matches",
-            "The two images have too little in common to match. "
-            "Check that they overlap, show texture and are aligned row for row.",
-        )
+        raise _too_little_in_common()
     stray = len(found) // 2000
     lowest, highest = factor * found[stray].item(), factor * found[-1 - stray].item()
     spare = 0.05 * (highest - lowest) + factor + 2
     return math.floor(lowest - spare), math.ceil(highest + spare)
+
+
+def _too_little_in_common() -> UserError:
+    return UserError(
+        "no_matches",
+        "The two images have too little in common to match. "
+        "Check that they overlap, show texture and are aligned row for row.",
+    )

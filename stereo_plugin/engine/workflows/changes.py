@@ -19,7 +19,7 @@ from ..evaluation.tables import shift_line
 from ..evaluation.tiles import PointTiles
 from ..formats.change_layer import Change, check_output, outlines, write_changes
 from ..formats.cog import CogWriter
-from ..formats.crs import horizontal, metres_per_unit
+from ..formats.crs import ground_metres, horizontal
 from ..formats.heights import HeightRaster, open_heights
 from ..formats.outputs import Outputs
 from ..formats.polygons import Polygons
@@ -72,7 +72,7 @@ def run(job: Changes, report: Report) -> Result:
         crs, differences = lattice.grid.crs, open_heights(found)
         changes = [
             (outline, change)
-            for kind, outline in outlines(found, crs, job.min_area / metres_per_unit(crs) ** 2)
+            for kind, outline in outlines(found, crs, job.min_area / comparison.metres_per_unit**2)
             if (change := _described(kind, outline, differences))
             and change.confidence >= job.min_confidence
         ]
@@ -193,9 +193,10 @@ def _described(kind: int, outline: Polygons, differences: HeightRaster) -> Chang
     known = ~np.isnan(heights)
     if not known.any():  # a pinhole that touches a change at a corner
         return None
-    heights, area = heights[known].astype(float), outline.area * metres_per_unit(outline.crs) ** 2
+    metres = ground_metres(outline.crs, differences.grid.bounds)
+    heights, area = heights[known].astype(float), outline.area * metres**2
     old_class = int(np.bincount(classes[known].astype(int)).argmax())
-    cell_metres = differences.grid.cell_size * metres_per_unit(outline.crs)
+    cell_metres = differences.grid.cell_size * metres
     return Change(
         change="rose" if kind == detection.ROSE else "fell",
         area_m2=round(area, 2),

@@ -82,12 +82,7 @@ def _footprints(plan: Plan) -> tuple[str, list[Polygons | None]]:
         return horizontal(plan.survey.crs), list(plan.footprints)
     grids = [image.grid for image in plan.images]
     crs = horizontal(plan.opened.crs if plan.opened else next((g.crs for g in grids if g), ""))
-    return crs, [
-        Polygons.from_rings([np.column_stack(grid.bounds.corners())], grid.crs).to_crs(crs)
-        if grid
-        else None
-        for grid in grids
-    ]
+    return crs, [Polygons.from_bounds(g.bounds, g.crs).to_crs(crs) if g else None for g in grids]
 
 
 def _image(plan: Plan, index: int, footprint: Polygons | None) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from ..evaluation.alignment import align
 from ..evaluation.area import Area
 from ..evaluation.surface import Shift, Surface
 from ..evaluation.tiles import PointTiles
-from ..formats.crs import crs_name, is_projected, metres_per_unit
+from ..formats.crs import crs_name, ground_metres, is_projected
 from ..formats.heights import HeightRaster, open_heights
 from ..formats.polygons import Polygons, read_polygons
 from ..formats.references import Reference, open_reference
@@ -53,8 +53,12 @@ class Comparison:
         return comparison
 
     @property
+    def metres_per_unit(self) -> float:
+        return ground_metres(self.dsm.grid.crs, self.dsm.grid.bounds)
+
+    @property
     def area_m2(self) -> float:
-        return self.area.area * metres_per_unit(self.dsm.grid.crs) ** 2
+        return self.area.area * self.metres_per_unit**2
 
     def note(self, message: Message, warning: bool = False) -> None:
         (self.warnings if warning else self.notes).append(message)
@@ -83,7 +87,7 @@ class Comparison:
             return points.where(area.contains(points.x, points.y))
 
         with TemporaryFile() as scratch:
-            tiles = PointTiles(grid, metres_per_unit(grid.crs), scratch)
+            tiles = PointTiles(grid, self.metres_per_unit, scratch)
             tiles.fill(self.reference.chunks(self.area.bounds.padded(_NUDGE), self.report), in_area)
             if not tiles.count:
                 raise UserError(
@@ -126,7 +130,7 @@ class Comparison:
         """East, north and up."""
         if shift is None:
             return None
-        _, a, b, _, c, d = np.multiply(self.dsm.grid.transform, metres_per_unit(self.dsm.grid.crs))
+        _, a, b, _, c, d = np.multiply(self.dsm.grid.transform, self.metres_per_unit)
         moves = a * shift.col + b * shift.row, c * shift.col + d * shift.row, shift.z
         return [round(float(move), 4) + 0.0 for move in moves]
 
@@ -147,7 +151,7 @@ def open_dsm(source: str) -> HeightRaster:
 def _area_of(job: ComparisonJob, dsm: HeightRaster) -> tuple[Polygons, str]:
     grid = dsm.grid
     if job.area:
-        area, source = read_polygons(job.area, grid.crs), "option"
+        area, source = read_polygons(job.area, grid.crs, grid.bounds), "option"
     elif overlap := (dsm.record or {}).get("overlap"):
         area, source = Polygons(overlap, grid.crs), "overlap"
     else:
@@ -155,5 +159,5 @@ def _area_of(job: ComparisonJob, dsm: HeightRaster) -> tuple[Polygons, str]:
         area = Polygons.from_rings([np.column_stack(grid.pixel_to_world(*corners))], grid.crs)
         source = "extent"
     if job.exclude:
-        area = area.difference(read_polygons(job.exclude, grid.crs))
+        area = area.difference(read_polygons(job.exclude, grid.crs, grid.bounds))
     return area, source

@@ -19,6 +19,7 @@ class Export(Job):
         Kind.RASTER_OUTPUT,
         "Exported DSM",
         "Its extension chooses the format; .tif is a Cloud Optimized GeoTIFF.",
+        any_format=True,
         short="-o",
     )
     format: str | None = option(
@@ -79,6 +80,8 @@ class Export(Job):
         "Metres to add east, north and up, as an evaluation with alignment reports them.",
         None,
         parts=("DX", "DY", "DZ"),
+        minimum=-10_000,
+        maximum=10_000,
         advanced=True,
     )
     fill: bool = option(
@@ -104,6 +107,7 @@ class Export(Job):
         "Hillshade",
         "Also write a shaded relief, lit from the north-west.",
         None,
+        any_format=True,
     )
     sheets: str | None = option(
         Kind.POLYGONS,

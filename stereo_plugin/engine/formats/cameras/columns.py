@@ -94,8 +94,8 @@ def _rank(name: str) -> int:
 
 def _customary(table: Table) -> list[str]:
     """Only a name with three or six numbers leaves no doubt."""
-    _, (_, *cells) = next(table.rows())
-    numeric = "".join("n" if is_number(cell) else "t" for cell in cells if cell)
+    _, row = next(table.rows(), (0, []))
+    numeric = "".join("n" if is_number(cell) else "t" for cell in row[1:] if cell)
     orders = {
         "nnn": POSITION,
         "nnnnnn": POSITION + ANGLES,

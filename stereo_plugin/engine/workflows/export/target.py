@@ -66,7 +66,7 @@ def refuse_too_large(grid: Grid, source: Grid) -> None:
 def cell_metres(grid: Grid) -> tuple[float, float]:
     """A north-up cell's width and height on the ground, at the grid's middle."""
     if not grid.crs or systems.is_projected(grid.crs):
-        return (grid.cell_size * systems.metres_per_unit(grid.crs),) * 2
+        return (grid.cell_size * systems.ground_metres(grid.crs, grid.bounds),) * 2
     latitude = float(grid.pixel_to_world(grid.width / 2, grid.height / 2)[1])
     ellipsoid: Any = systems.definition(grid.crs).ellipsoid
     height = math.radians(grid.cell_size) * ellipsoid.semi_major_metre

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import ctypes
 import errno
 import os
-import platform
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -19,13 +16,12 @@ import torch
 from ....protocol.events import Report
 from ....protocol.messages import Message, UserError
 from ...matching.matcher import Matcher
+from ...matching.memory import shed_memory
 from ...matching.model_file import checksum
 from ...surface.tile import measure
 from ..survey.planning import call_here
 from ..survey.tiles import LoadedTile
 from .tasks import Measured, Task
-
-_MOST_KEPT_BYTES = 2.2e9
 
 
 class Workers:
@@ -76,7 +72,7 @@ def compute(task: Task, loaded: LoadedTile | None, matcher: Matcher) -> Measured
     if loaded is None:
         return None
     with failing_by_name(task):
-        _shed_memory()
+        shed_memory()
         found = measure(loaded.tile, matcher)
         # Writers fetch the result in their own threads, which Apple's back end does not bear.
         return loaded, found.cpu() if matcher.device.type == "mps" else found
@@ -109,14 +105,6 @@ def failure(task: Task, error: Exception) -> UserError:
         task=task.name,
         cause=cause,
     )
-
-
-def _shed_memory() -> None:
-    """The matcher has glibc keep freed memory, and unequal tiles leave ever more gaps in it."""
-    if platform.libc_ver()[0] == "glibc":
-        pages = int(Path("/proc/self/statm").read_text().split()[1])
-        if pages * os.sysconf("SC_PAGE_SIZE") > _MOST_KEPT_BYTES:
-            ctypes.CDLL(None).malloc_trim(0)
 
 
 def _ahead(items: Iterable[Any], count: int) -> Iterator[Any]:

@@ -18,7 +18,7 @@ from ...formats.cog import CogWriter
 from ...formats.outputs import Outputs
 from ...grid import Grid
 from ...surface.fusion import QUALITY_BANDS
-from ..survey.estimates import Estimate, square_kilometres
+from ..survey.estimates import Estimate
 from ..survey.inputs import absolute, source_files
 from ..survey.pairs import Pair
 from ..survey.planning import Plan
@@ -110,7 +110,7 @@ def reconstruct(
             image=pairs[0].photos[0].image.source,
         )
 
-    measured = square_kilometres(cells * grid.cell_size**2, survey.crs)
+    measured = estimate.overlap_km2 * cells * grid.cell_size**2 / overlap.area
     coverage = min(100 * measured / estimate.overlap_km2, 100)
     values = {
         "output": job.output,

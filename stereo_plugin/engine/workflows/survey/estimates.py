@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ....protocol.messages import Message, UserError
-from ...formats.crs import metres_per_unit
+from ...formats.crs import ground_metres
 from .planning import Plan
 
 _MATCHING_PRECISION = 0.3  # pixels of disparity, one sigma
@@ -50,13 +50,20 @@ class Estimate:
                 pixel=pixel_size,
                 smallest=_two_digits(1.05 * smallest),
             )
+        if resolution**2 > overlap.area:
+            raise UserError(
+                "bad_option",
+                "One cell of {size:g} is larger than the area. Give a smaller cell size, in the "
+                "units of the CRS, or a larger area.",
+                size=resolution,
+            )
         per_pixel = np.median([pair.height_per_pixel for pair in pairs])
         rate = _CORE_SECONDS.get(plan.job.model, _CORE_SECONDS_OTHERWISE)
         cores = min(os.cpu_count() or 1, _USEFUL_CORES)
         return cls(
             pixel_size,
             resolution,
-            square_kilometres(overlap.area, survey.crs),
+            overlap.area * ground_metres(survey.crs, overlap.bounds) ** 2 / 1e6,
             height_precision(float(per_pixel), survey.height_scale),
             float((areas / sizes**2).sum() / 1e6 * rate / cores + len(pairs)),
             # Each pair's tiles; then four bands, as blocks and as the finished files.
@@ -97,10 +104,6 @@ class Estimate:
 
 def height_precision(height_per_pixel: float, height_scale: float) -> float:
     return _MATCHING_PRECISION * height_per_pixel / height_scale
-
-
-def square_kilometres(area: float, crs: str) -> float:
-    return area * metres_per_unit(crs) ** 2 / 1e6
 
 
 def _two_digits(size: float) -> float:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -11,7 +11,7 @@ import numpy as np
 from ....protocol.jobs.survey import SurveyJob
 from ....protocol.messages import UserError
 from ...formats.library import gdal, in_memory, ogr
-from ...formats.polygons import Polygons, read_polygons
+from ...formats.polygons import Polygons, read_polygons, surroundings
 from ...geometry.frame import FrameView
 from ...geometry.terrain import Terrain
 from ...grid import Bounds, Grid
@@ -32,15 +32,16 @@ class Wanted:
     outside: Polygons | None
 
     @classmethod
-    def of(cls, job: SurveyJob, crs: str) -> Wanted:
-        areas = [read_polygons(job.area, crs)] if job.area else []
+    def of(cls, job: SurveyJob, crs: str, photos: Sequence[Photo]) -> Wanted:
+        near = Bounds.around(*np.transpose([photo.place[:2] for photo in photos]))
+        areas = [read_polygons(job.area, crs, near)] if job.area else []
         if job.extent:
             if Bounds(*job.extent).is_empty:
                 raise UserError("bad_option", "The extent is empty. Give XMIN YMIN XMAX YMAX.")
-            corners = np.column_stack(Bounds(*job.extent).corners())
-            areas.append(Polygons.from_rings([corners], job.extent_crs or crs).to_crs(crs))
+            extent = Polygons.from_bounds(Bounds(*job.extent), job.extent_crs or crs)
+            areas.append(extent.intersection(surroundings(near, crs, extent.crs)).to_crs(crs))
         inside = reduce(Polygons.intersection, areas) if areas else None
-        return cls(inside, read_polygons(job.exclude, crs) if job.exclude else None)
+        return cls(inside, read_polygons(job.exclude, crs, near) if job.exclude else None)
 
     def part_of(self, area: Polygons) -> Polygons:
         area = area.intersection(self.inside) if self.inside else area

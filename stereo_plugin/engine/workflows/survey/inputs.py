@@ -9,7 +9,6 @@ from functools import partial, reduce
 from pathlib import Path
 
 import numpy as np
-from pyproj import Proj
 
 from ....protocol.jobs.survey import SurveyJob
 from ....protocol.messages import UserError
@@ -86,8 +85,9 @@ def open_survey(job: SurveyJob, images: Sequence[Image], kind: Kind) -> Survey:
     for image, record, centre in zip(images, cameras.records, centres, strict=True):
         assert record.angles is not None and record.interior is not None  # nosec B101
         rotation = rotation_from(*np.multiply(record.angles, RADIANS_PER[cameras.angle_unit]))
-        curvature = _curvature(crs, centre) if job.earth_curvature else None
-        view = FrameView(centre, rotation, record.interior, curvature)
+        curvature = _curvature(crs, centre)
+        is_curved = job.earth_curvature or systems.is_stretched(curvature.map_to_ground)
+        view = FrameView(centre, rotation, record.interior, curvature if is_curved else None)
         photos.append(Photo(image, view, record.name, centre))
     return Survey(kind, crs, photos, cameras)
 
@@ -184,8 +184,6 @@ def _rpc_view(image: Image, crs: str) -> RpcView:
 
 def _curvature(crs: str, centre: np.ndarray) -> Curvature:
     definition = systems.definition(systems.horizontal(crs))
-    projection = Proj(definition)
-    factors = projection.get_factors(*projection(centre[0], centre[1], inverse=True))
     assert definition.ellipsoid is not None  # nosec B101
     radius = definition.ellipsoid.semi_major_metre / systems.metres_per_unit(crs)
-    return Curvature(radius, factors.areal_scale**0.5)
+    return Curvature(radius, systems.map_to_ground(crs, *centre[:2]))

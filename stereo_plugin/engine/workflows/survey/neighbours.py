@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ...geometry.frame import FrameView
-from ...geometry.rpc import RpcView
 from .footprints import Wanted
 from .pairs import Indices, no_base, spread_out
 from .photos import Photo
@@ -21,7 +20,7 @@ Trial = tuple[Indices, float]  # two images, and a guess at their ground's heigh
 
 def first_trials(photos: Sequence[Photo], wanted: Wanted, count: int) -> Iterator[list[Trial]]:
     """For up to `count` images spread over the wanted area, what to try until something fits."""
-    places = np.array([_place(photo) for photo in photos])
+    places = np.array([photo.place for photo in photos])
     near = np.arange(len(photos))
     if wanted.inside and not wanted.inside.is_empty:
         bounds, xy = wanted.inside.bounds, places[:, :2]
@@ -36,13 +35,6 @@ def first_trials(photos: Sequence[Photo], wanted: Wanted, count: int) -> Iterato
             for second in partners[:_PARTNERS]
             for height in _heights(photos[first], places[first], places[second])
         ]
-
-
-def _place(photo: Photo) -> np.ndarray | None:
-    """A frame's camera, or the middle of a satellite image."""
-    if isinstance(photo.view, RpcView):
-        return photo.view.pixel_to_world(photo.middle, photo.view.middle_height)
-    return photo.centre
 
 
 def _partners(photos: Sequence[Photo], places: np.ndarray, first: int) -> list[int]:

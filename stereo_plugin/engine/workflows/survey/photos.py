@@ -13,6 +13,7 @@ from ...formats.images import Image, open_image
 from ...formats.library import RasterFile
 from ...geometry.ortho import OrthoView
 from ...geometry.rectification import window_around
+from ...geometry.rpc import RpcView
 from ...geometry.terrain import Terrain
 from ...geometry.views import View
 from ...grid import Bounds, Grid, Window
@@ -57,6 +58,14 @@ class Photo:
     @property
     def middle(self) -> np.ndarray:
         return np.array([self.image.width - 1, self.image.height - 1]) / 2
+
+    @property
+    def place(self) -> np.ndarray:
+        """Its camera, or the ground in the middle of a satellite image."""
+        if self.centre is not None:
+            return self.centre
+        height = self.view.middle_height if isinstance(self.view, RpcView) else 0
+        return self.view.pixel_to_world(self.middle, height)
 
     @property
     def thumbnail_reduction(self) -> int:

@@ -63,7 +63,7 @@ class Plan:
     def check(self) -> None:
         self.images = open_images(self.job)
         survey = self.opened = open_survey(self.job, self.images, kind_of(self.job, self.images))
-        self._wanted = Wanted.of(self.job, survey.crs)
+        self._wanted = Wanted.of(self.job, survey.crs, survey.photos)
         if survey.photos[0].centre is None and vertical_datum(survey.crs) != ELLIPSOIDAL:
             warning = Message(
                 "RPCs give ellipsoidal heights, which --height-crs only names otherwise. To "

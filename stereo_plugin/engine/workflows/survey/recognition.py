@@ -21,6 +21,7 @@ from .inputs import Kind, absolute
 
 MOST_IMAGES = 20_000
 
+_FEWEST_PIXELS = 64  # each way, after downscaling
 _PAIRS_COMPARED = 4
 _REACH = 8  # pixels of parallax that each level of the comparison looks for, down the image
 _LEAST_PARALLAX = 0.4  # pixels
@@ -39,7 +40,17 @@ def open_images(job: SurveyJob) -> list[Image]:
             most=MOST_IMAGES,
             count=len(sources),
         )
-    return [open_image(source) for source in sorted(sources, key=lambda s: (Path(s).name, s))]
+    images = [open_image(source) for source in sorted(sources, key=lambda s: (Path(s).name, s))]
+    most = max(1, *(min(image.width, image.height) // _FEWEST_PIXELS for image in images))
+    if job.downscale > most:
+        raise UserError(
+            "bad_option",
+            "Reduced {factor} times, these images are too small to match. Give --downscale "
+            "{most} at most.",
+            factor=job.downscale,
+            most=most,
+        )
+    return images
 
 
 def kind_of(job: SurveyJob, images: Sequence[Image]) -> Kind:

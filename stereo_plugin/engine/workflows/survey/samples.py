@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from ....protocol.events import Report
+from ....protocol.events import Progress, Report
 from ....protocol.jobs.survey import SurveyJob
+from ....protocol.messages import Message
 from ...matching.matcher import Matcher
 from ...surface.tile import measure, rectify
 from .pairs import spread_out
@@ -39,7 +40,9 @@ def sample_tiles(
     plan.check()
     centres = np.array([pair.centre for pair in plan.pairs])
     queues = []
-    for pair in (plan.pairs[index] for index in spread_out(centres, max(count // 4, 6))):
+    chosen = [plan.pairs[index] for index in spread_out(centres, max(count // 4, 6))]
+    for done, pair in enumerate(chosen):
+        report(Progress(Message("Finding heights"), done, len(chosen)))
         found = plan.probe_of(pair)
         if not found.fits:
             continue
