@@ -19,7 +19,7 @@ from stereo_plugin.engine.matching.model_file import model_path, write_model
 
 # The basics first, then other scales and wide ranges.
 RECIPES = {
-    "fast": (FAST, [Schedule(5250, 5e-3)]),
+    "fast": (FAST, [Schedule(5250, 5e-3), Schedule(3750, 3e-3, seed=1, varied=True)]),
     "accurate": (ACCURATE, [Schedule(6750, 4e-3), Schedule(7500, 2.5e-3, seed=1, varied=True)]),
 }
 _CHECKPOINT_EVERY, _VALIDATE_EVERY = 250, 2000

@@ -157,6 +157,8 @@ def test_rpc_images_need_no_cameras(build, assert_true, small_town, town_rpcs, c
     values = build(images=images, ortho_dem=None if is_raw else small_town.dtm)
     assert read_record(values["output"])["height_datum"] == "ellipsoidal"
     assert_true(values)
+    with pytest.raises(UserError, match=r"true_dsm\.tif has no RPCs"):
+        build(images=(*images, small_town.true_dsm))
 
 
 def test_area_exclusion_and_extent_in_other_crss(build, assert_true, orthos, tmp_path):

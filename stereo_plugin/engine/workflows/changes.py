@@ -219,12 +219,8 @@ def _totals(changes: list[Change]) -> dict[str, float]:
 
 def _summary(values: dict[str, Any]) -> list[Message]:
     lines = [
-        Message(
-            "Rose: {count} polygons, {area_m2:,.0f} m², {volume_m3:+,.0f} m³.", **values["rose"]
-        ),
-        Message(
-            "Fell: {count} polygons, {area_m2:,.0f} m², {volume_m3:+,.0f} m³.", **values["fell"]
-        ),
+        Message("Rose: {count} polygons, {area_m2:.0f} m², {volume_m3:+.0f} m³.", **values["rose"]),
+        Message("Fell: {count} polygons, {area_m2:.0f} m², {volume_m3:+.0f} m³.", **values["fell"]),
         Message(
             "Unknown, because one side has no measurement: {unknown:.0f} of {area:.0f} m².",
             unknown=values["unknown_m2"],

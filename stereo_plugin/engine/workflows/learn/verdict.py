@@ -1,6 +1,7 @@
 """What the rounds came to, in plain words."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from ....protocol.jobs.learn import Learn
 from ....protocol.messages import Message
@@ -8,18 +9,16 @@ from ...learning.course import Round
 
 
 def verdict(job: Learn, rounds: Sequence[Round]) -> Message:
-    improved = any(each.helped for each in rounds)
+    improved, name = any(each.helped for each in rounds), Path(job.output).name
     if job.model == "scratch" and improved:
-        return Message("Learned {file} from random weights.", file=job.output)
+        return Message("Learned {file} from random weights.", file=name)
     if job.model == "scratch":
-        return Message(
-            "{file} is not yet better than random weights. Learn for longer.", file=job.output
-        )
+        return Message("{file} is not yet better than random weights. Learn for longer.", file=name)
     if improved:
-        return Message("Better: use {file} for this imagery.", file=job.output)
+        return Message("Better: use {file} for this imagery.", file=name)
     return Message(
         "Keep the present model: learning did not improve it. {file} holds its weights unchanged.",
-        file=job.output,
+        file=name,
     )
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 import numpy as np
 
 from ....protocol.jobs.survey import SurveyJob
@@ -65,7 +67,7 @@ def misfit(survey: Survey, indices: Indices, found: Probe) -> UserError:
         return no_base(*photos)
     if survey.kind is not Kind.ORTHOPHOTOS and all(map(frame_faults.is_north_up, photos)):
         return frame_faults.orthophotos(photos)
-    first, second = (photo.image.source for photo in photos)
+    first, second = (Path(photo.image.source).name for photo in photos)
     if found.row_error is None:
         return UserError(
             "no_overlap",

@@ -61,6 +61,12 @@ def kind_of(job: SurveyJob, images: Sequence[Image]) -> Kind:
     has_rpcs = all(image.rpc for image in images)
     if len(placed) == len(images) and not job.frames:
         refuse_mosaics(images)
+    if not (job.cameras or has_rpcs) and any(image.rpc for image in images):
+        raise UserError(
+            "mixed_images",
+            "{image} has no RPCs, unlike other images here. Leave it out, or copy its RPC file.",
+            image=next(image.source for image in images if not image.rpc),
+        )
     if not (job.cameras or has_rpcs):
         raise UserError(
             "no_cameras",
