@@ -194,7 +194,7 @@ def test_pairs_are_aligned_and_fused_and_a_cloud_stops_none(build, assert_true, 
         notes.append, images=files.orthophotos, cameras=files.cameras, ortho_dem=files.dtm
     )
     warnings = [str(note.message) for note in notes if isinstance(note, Note) and note.warning]
-    assert len(warnings) == 3 and all(clouded.source in text for text in warnings)
+    assert len(warnings) == 3 and all(clouded.name in text for text in warnings)
     # 0.4 m east is 0.35 m along the strip, which a base of 0.25 turns into 1.4 m of height.
     shifts = {(pair["left"], pair["right"]): pair["height_shift"] for pair in values["pairs"]}
     gap = shifts["1_01_ortho", "1_02_ortho"] - shifts["1_01_ortho", "2_01_ortho"]

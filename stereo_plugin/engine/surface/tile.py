@@ -107,8 +107,12 @@ def _resample(image: np.ndarray, nodes: np.ndarray, tile: Tile, device: torch.de
     size = [(count - 1) * tile.step + 1 for count in nodes.shape[1:]]
     places = functional.interpolate(places, size, mode="bilinear", align_corners=True)
     cols, rows = places[0, :, : tile.shape[0], : tile.shape[1]]
-    mode = "bilinear" if device.type == "mps" else "bicubic"  # which Apple's GPUs lack
-    return _sample(torch.as_tensor(image, device=device).float(), cols, rows, mode)
+    layers = torch.as_tensor(image, device=device).float()
+    soft = _sample(layers, cols, rows)
+    if device.type == "mps":  # Apple's GPUs lack the bicubic kernel
+        return soft
+    sharp = _sample(layers, cols, rows, "bicubic")
+    return sharp.where(sharp == sharp, soft)  # the smaller kernel reaches a pixel nearer the edge
 
 
 def _sample(layers: Tensor, cols: Tensor, rows: Tensor, mode: str = "bilinear") -> Tensor:
