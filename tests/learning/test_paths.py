@@ -2,9 +2,7 @@
 
 import numpy as np
 import pytest
-import torch
 
-from stereo_plugin.engine.learning.contrastive import PathRules, Strip, best_matches
 from stereo_plugin.engine.learning.paths import NONE, best_path, path_matches, rivals
 
 
@@ -57,14 +55,6 @@ def test_pixels_that_a_roof_hides_are_not_matched():
     (labels,) = path_matches(band[None], -1, 0.1)
     assert (labels[8:11] == NONE).all()
     assert (labels[:7] == 1).all() and (labels[12:] == 4).all()
-
-
-def test_a_row_that_strays_from_its_neighbours_teaches_nothing():
-    bands = torch.zeros(12, 40, 16)
-    bands[:, :, 3] = 1
-    bands[6, :, 3], bands[6, :, 12] = 0, 1
-    labels = best_matches(Strip(bands, bands, 0), PathRules(1, 1, 0, witnesses=2))[:, 15:]
-    assert (labels[6] == NONE).all() and (labels[[0, 5, 7, 11]] == 3).all()
 
 
 def test_rivals_are_the_best_cells_of_row_and_column_away_from_every_match():

@@ -40,10 +40,9 @@ class PathRules(NamedTuple):
     # At a high rate the hinge alone makes all features equal, as rivals win at first. A softmax
     # of the cosines times this gain keeps them apart, at about the scale that the CRF expects.
     gain: float
-    witnesses: int  # a match counts only if the paths this many rows above and below bear it out
 
 
-PUBLISHED_PATHS, TUNED_PATHS = PathRules(0, 1, 0, 0), PathRules(1.5, 2, 10, 4)
+PUBLISHED_PATHS, TUNED_PATHS = PathRules(0, 1, 0), PathRules(2, 2, 10)
 
 
 class PathLesson:
@@ -94,11 +93,7 @@ def best_matches(strip: Strip, rules: PathRules) -> np.ndarray:
     )
     bands = pooled.view(-1, *strip.bands.shape[1:]).cpu().numpy()
     toll = rules.toll * float(bands[:, ::7].std())
-    labels = path_matches(bands, strip.lowest, toll).repeat(rows, 0)
-    padded = np.pad(labels, ((rules.witnesses,) * 2, (0, 0)), "reflect")
-    others = np.stack([padded[: len(labels)], padded[-len(labels) :]])
-    borne_out = (others != NONE) & (np.abs(others - labels) <= rules.witnesses / 2)
-    return np.where(borne_out.all(0), labels, NONE)
+    return path_matches(bands, strip.lowest, toll).repeat(rows, 0)
 
 
 def strip_loss(strip: Strip, labels: np.ndarray, rules: PathRules) -> Tensor:
