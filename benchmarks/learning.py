@@ -52,7 +52,7 @@ class DataSet:
 
     def imagery(self) -> dict[str, Any]:
         if self.name == TOWN:
-            job = job_for(_TOWN_CASE, self._folder, "accurate")
+            job = job_for(_TOWN_CASE, self._folder / "dsm.tif", "accurate")
             return {field.name: getattr(job, field.name) for field in fields(SurveyJob)}
         folders = sorted((DATA / "pairs" / self.name).iterdir())
         return {"pair": tuple((str(f / "left.png"), str(f / "right.png")) for f in folders)}
@@ -100,7 +100,15 @@ def main() -> None:
                 changes = after.changes_from(before)
                 runs.append([data.name, str(seed), f"{seconds:.0f}", accepted or "none", *changes])
                 print(*result.summary[1:], sep="\n")
-                print(*runs[-1], "|", *before.cells(), "to", *after.cells(), flush=True)
+                print(
+                    *runs[-1],
+                    [each["steps"] for each in rounds],
+                    "|",
+                    *before.cells(),
+                    "to",
+                    *after.cells(),
+                    flush=True,
+                )
                 if seed == 0 and data.name in PUBLISHED_SETS:
                     models = {"SGM": "sgm", "Pretrained": parent}
                     for number, each in enumerate(rounds, 1):

@@ -137,7 +137,7 @@ def test_a_bold_model_is_made_as_reliable_as_before(matcher, town):
     bold.model.stages[-1].refiner.logits.bias.data += 1.5
     assert mark(bold, exams).doubtful > before.doubtful
     after = recalibrate(bold, exams, before)
-    assert after.doubtful <= before.doubtful
+    assert after.is_as_reliable(before)
     assert after == pytest.approx(before, abs=1)
     assert mark(bold, exams) == after
 

@@ -16,10 +16,14 @@ from .tiles import TilePair
 _REFEREES = (Look(0.9, True), Look(0.6, False, True), Look(0.4, True))
 _CONTEXT = 16  # rows that the matcher sees on each side of the held-out ones
 _TOLERANCE = 2.0  # pixels
-_MOST_CAUTION = 2.0  # in logits of confidence
+_CAUTIONS = -0.75, 2.25  # in logits of confidence
 _BISECTIONS = 5
 JUDGING_COST = _BISECTIONS + 4  # in markings
-_LEAST_GAIN, _LEAST_LATER_GAIN, _MOST_NEW_DOUBT = 1.5, 0.5, 0.1  # percentage points
+# Percentage points. The first must be worth the fine accuracy that learning can cost unseen.
+_LEAST_GAIN, _LEAST_LATER_GAIN = 5, 0.5
+_USUAL_MISSES = 1.5  # points, even on imagery that matches well
+# New matches lie on hard ground, where the referees fail to confirm many that are right.
+_DOUBT_PER_GAIN = 0.2
 
 
 class Exam(NamedTuple):
@@ -66,12 +70,14 @@ class Marks(NamedTuple):
     confirmed: float  # of the held-out pixels: kept, and the referees agree
     doubtful: float  # of the kept pixels: the referees are unsure, or find another disparity
 
+    def is_as_reliable(self, other: Marks) -> bool:
+        gain = max(self.confirmed - other.confirmed, 0)
+        return self.doubtful <= other.doubtful + _DOUBT_PER_GAIN * gain
+
     def beats(self, other: Marks, proven: bool = False) -> bool:
         """A smaller gain counts once a round has `proven` that this imagery rewards learning."""
-        return (
-            self.confirmed >= other.confirmed + (_LEAST_LATER_GAIN if proven else _LEAST_GAIN)
-            and self.doubtful <= other.doubtful + _MOST_NEW_DOUBT
-        )
+        least = _LEAST_LATER_GAIN if proven else _LEAST_GAIN
+        return self.confirmed >= other.confirmed + least and self.is_as_reliable(other)
 
 
 def mark(matcher: Matcher, exams: Sequence[Exam]) -> Marks:
@@ -86,30 +92,28 @@ def mark(matcher: Matcher, exams: Sequence[Exam]) -> Marks:
 
 
 def room_to_improve(exams: Sequence[Exam], marks: Marks) -> float:
-    """The points of sure matches that the model misses, beyond what a round must gain."""
+    """The points of sure matches that the model misses, beyond the usual."""
     sure = sum(int(exam.disparity.isfinite().sum()) for exam in exams)
     pixels = sum(int(exam.marked.sum()) for exam in exams)
-    return 100 * sure / pixels - marks.confirmed - _LEAST_GAIN
+    return 100 * sure / pixels - marks.confirmed - _USUAL_MISSES
 
 
 def recalibrate(matcher: Matcher, exams: Sequence[Exam], before: Marks) -> Marks:
-    """Lowers the model's confidence until what it keeps is as reliable as before; its new marks.
+    """Sets the model's confidence so that what it keeps is as reliable as before; its new marks.
 
     A model grows bold on its own labels, which would make results denser but less right.
     """
-    marks, refiner = mark(matcher, exams), matcher.model.stages[-1].refiner
-    if marks.doubtful <= before.doubtful or not isinstance(refiner, Refiner):
-        return marks
+    refiner = matcher.model.stages[-1].refiner
+    if not isinstance(refiner, Refiner):
+        return mark(matcher, exams)
     bias = refiner.logits.bias.data
-    bold, found = bias.clone(), (0.0, marks)
-    too_little, enough = 0.0, _MOST_CAUTION
+    trained, (too_little, enough) = bias.clone(), _CAUTIONS
     for _ in range(_BISECTIONS):
         caution = (too_little + enough) / 2
-        bias.copy_(bold - caution)
-        marks = mark(matcher, exams)
-        if marks.doubtful <= before.doubtful:
-            enough, found = caution, (caution, marks)
+        bias.copy_(trained - caution)
+        if mark(matcher, exams).is_as_reliable(before):
+            enough = caution
         else:
             too_little = caution
-    bias.copy_(bold - found[0])
-    return found[1]
+    bias.copy_(trained - enough)
+    return mark(matcher, exams)
