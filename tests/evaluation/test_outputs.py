@@ -75,9 +75,9 @@ def test_a_failure_leaves_outputs_and_inputs_alone(scene, tmp_path):
             scene.dsm, scene.cloud, classes="9", report=str(report), csv=str(tmp_path / "s.csv")
         )
     assert [path.read_text() for path in tmp_path.iterdir()] == ["before"]
-    for source in (scene.dsm, scene.cloud):
+    for output in ({"difference": scene.dsm}, {"csv": scene.cloud}):
         with pytest.raises(UserError, match="also an input"):
-            evaluate(scene.dsm, scene.cloud, difference=source)
+            evaluate(scene.dsm, scene.cloud, **output)
 
 
 def test_the_command_prints_json(scene, capsys):
