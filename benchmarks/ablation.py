@@ -6,6 +6,7 @@ from dataclasses import replace
 from scripts.training_data import training_pairs
 from stereo_plugin.engine.learning.optimiser import Soap
 from stereo_plugin.engine.learning.supervised import Schedule, train
+from stereo_plugin.engine.matching.crf import SOLVERS
 from stereo_plugin.engine.matching.matcher import Matcher
 from stereo_plugin.engine.matching.model import Model
 
@@ -22,6 +23,18 @@ _VARIANTS = {
     "Shipped, with two rounds of sweeps": ({"solver": "sweep-twice"}, 3e-3),
     "Shipped, with 8-path SGM as the solver": ({"solver": "sgm"}, 3e-3),
 }
+
+
+def sweep_twice(kernels, costs, first, jumps):
+    """In the second round, the rows hear only what the columns added, and the reverse."""
+    across, down = jumps.chunk(2, 1)
+    rows = kernels.sweep(costs, first, across, False)
+    from_columns = kernels.sweep(rows, first, down, True) - rows
+    rows = kernels.sweep(costs + from_columns, first, across, False) - from_columns
+    return kernels.sweep(rows, first, down, True)
+
+
+SOLVERS["sweep-twice"] = sweep_twice
 
 
 def variant(shipped: Matcher, changes: dict) -> Matcher:

@@ -69,15 +69,15 @@ class ColumnsDialog(_TableDialog):
 
 
 class PositionsDialog(_TableDialog):
-    def __init__(self, parent: QWidget, names: list[str]) -> None:
+    def __init__(self, parent: QWidget, sources: list[str]) -> None:
         advice = tr(
             "Type where each photograph was taken, in the images' CRS. Z is the camera's height "
             "above sea level, or above whatever the DEM's heights refer to."
         )
         super().__init__(parent, tr("Camera positions"), advice, ["X", "Y", "Z"])
-        self._names = names
-        self.table.setRowCount(len(names))
-        self.table.setVerticalHeaderLabels(names)
+        self._sources, self._names = sources, [Path(source).stem for source in sources]
+        self.table.setRowCount(len(sources))
+        self.table.setVerticalHeaderLabels(self._names)
         self.table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
         self.resize(520, 260)
 
@@ -90,8 +90,9 @@ class PositionsDialog(_TableDialog):
         super().accept()
 
     def save(self, path: Path) -> Path:
+        """Rows hold whole paths: a bare name could look like a spreadsheet's formula."""
         with path.open("w", newline="", encoding="utf-8") as file:
-            rows = [[name, *self._position(row)] for row, name in enumerate(self._names)]
+            rows = [[name, *self._position(row)] for row, name in enumerate(self._sources)]
             csv.writer(file).writerows([["name", "x", "y", "z"], *rows])
         return path
 

@@ -154,7 +154,7 @@ class ImagesPanel(Panel):
 
     def _ask_positions(self) -> None:
         checked = self._survey.result.values if self._survey.result else {}
-        dialog = PositionsDialog(self, [image["name"] for image in checked["images"]])
+        dialog = PositionsDialog(self, [image["source"] for image in checked["images"]])
 
         def adopt() -> None:
             self.form["cameras"].set_value(

@@ -1,12 +1,15 @@
+import laspy
 import numpy as np
 import pytest
 from pyproj import Transformer
 
 from stereo_plugin.engine.formats import crs, heights
 from stereo_plugin.engine.formats.cog import CogWriter, read_record, write_cog
+from stereo_plugin.engine.formats.crs import with_heights
 from stereo_plugin.engine.formats.datums import convert_heights
 from stereo_plugin.engine.formats.heights import open_heights
 from stereo_plugin.engine.formats.library import gdal
+from stereo_plugin.engine.formats.references.geokeys import set_las_crs
 from stereo_plugin.engine.grid import Bounds, Grid, Window
 from stereo_plugin.protocol.messages import UserError
 
@@ -124,3 +127,11 @@ def test_parallax_never_passes_as_heights(tmp_path):
     write_cog(tmp_path / "a.tif", GRID, np.ones(GRID.shape), bands=("parallax",))
     with pytest.raises(UserError, match="holds parallax"):
         open_heights(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize("heights", [None, "EPSG:7837", "ellipsoidal"])
+def test_a_point_cloud_states_its_crs_in_wkt_1(heights):
+    crs, header = with_heights("EPSG:25832", heights), laspy.LasHeader(point_format=7)
+    set_las_crs(header, crs)
+    assert header.vlrs[0].string.startswith(("PROJCS[", "COMPD_CS["))
+    assert header.parse_crs().equals(crs)

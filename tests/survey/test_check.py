@@ -189,3 +189,9 @@ def test_frames_from_very_different_heights_find_their_ground(tmp_path):
     files = write_survey(tmp_path, Survey(SurveyPlan(climb=200, base_to_height=0.3)), frames=True)
     (pair,) = checked(images=files.frames, cameras=files.cameras)["pairs"]
     assert pair["cross_row_px"] < 0.3 and pair["overlap_percent"] > 85
+
+
+@pytest.mark.parametrize("option", ["crs", "extent_crs"])
+def test_a_vertical_crs_is_no_place_on_the_map(orthos, option):
+    error = refusal(**orthos, extent=(0, 0, 1, 1), **{option: "EPSG:7837"})
+    assert "DHHN2016 height has no map coordinates" in str(error)

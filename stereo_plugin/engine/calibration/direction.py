@@ -30,13 +30,3 @@ def chip(centre: np.ndarray, axis: np.ndarray, pixel: float, shape: tuple[int, i
     along, down = pixel * axis, pixel * np.array([axis[1], -axis[0]])
     x, y = centre - along * shape[1] / 2 - down * shape[0] / 2
     return Grid((x, along[0], down[0], y, along[1], down[1]), shape[1], shape[0])
-
-
-def spread(places: np.ndarray, start: np.ndarray, count: int) -> list[int]:
-    """Indices of places (n, 2) far from each other, from the one nearest to `start` on."""
-    chosen = [int(np.hypot(*(places - start).T).argmin())]
-    distances = np.full(len(places), np.inf)
-    while len(chosen) < min(count, len(places)):
-        distances = np.minimum(distances, np.hypot(*(places - places[chosen[-1]]).T))
-        chosen.append(int(distances.argmax()))
-    return chosen

@@ -10,9 +10,9 @@ from itertools import product
 
 import numpy as np
 
+from ..statistics import median_and_nmad
 from .sample import Sample
 from .surface import Shift, Surface
-from .tally import NMAD_PER_MAD
 from .tiles import TILE, PointTiles
 
 _REACH_METRES = 10
@@ -66,8 +66,7 @@ def centre_and_noise(errors: np.ndarray) -> tuple[float, float]:
     centre, noise = errors[densest + third // 2], widths[densest] / _MIDDLE_THIRD
     for _ in range(2):
         cluster = errors[np.abs(errors - centre) <= 3 * max(noise, _LEAST_NOISE)]
-        centre = np.median(cluster)
-        noise = NMAD_PER_MAD * np.median(np.abs(cluster - centre))
+        centre, noise = median_and_nmad(cluster)
     return float(centre), max(float(noise), _LEAST_NOISE)
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from ...protocol.messages import Message
+from ..statistics import median_and_nmad
 from .sample import Sample
 from .surface import Surface
-from .tally import NMAD_PER_MAD
 from .tiles import PointTiles
 
 _FOOT = 0.3048
@@ -20,13 +20,13 @@ def offset_warning(tiles: PointTiles, surface: Surface) -> Message | None:
     if not measured.any():
         return None
     errors, reference = errors[measured], sample.z[measured]
-    offset, spread = _median_and_nmad(errors)
+    offset, spread = median_and_nmad(errors)
     if abs(offset) + spread < _LARGE:
         return None
 
     for ratio in (_FOOT, 1 / _FOOT):
         # On a hill, a wrong unit shows in the spread too, which tells it from a wrong datum.
-        left_over, narrowed = _median_and_nmad(errors + reference * (1 - ratio))
+        left_over, narrowed = median_and_nmad(errors + reference * (1 - ratio))
         if abs(left_over) + narrowed < 0.1 * (abs(offset) + spread) and narrowed < 1.2 * spread:
             return Message(
                 "The heights of {name} are {ratio:.2f} times the reference's: one of them is in "
@@ -51,8 +51,3 @@ def offset_warning(tiles: PointTiles, surface: Surface) -> Message | None:
         name=surface.name,
         offset=offset,
     )
-
-
-def _median_and_nmad(values: np.ndarray) -> tuple[float, float]:
-    median = float(np.median(values))
-    return median, NMAD_PER_MAD * float(np.median(np.abs(values - median)))

@@ -8,10 +8,10 @@ import numpy as np
 from ...protocol.events import Progress, Report
 from ...protocol.messages import Message
 from ..points import NO_CLASS, class_name
+from ..threads import in_threads
 from .slope import BANDS, slope_bands
 from .surface import Surface
 from .tally import Tally
-from .threads import in_threads
 from .tiles import PointTiles, Tile
 
 _CURVE_POINTS = 101

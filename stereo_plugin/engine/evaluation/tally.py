@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ..statistics import NMAD_PER_MAD
+
 ERROR_FIGURES = ("median_error", "mean_error", "nmad", "rmse", "le90", "le95")
-NMAD_PER_MAD = 1.4826  # makes it the standard deviation of a normal distribution
 _STEPS_PER_METRE = 10_000
 _ERROR_BITS = 40
 _SLOPE_BANDS = 8

@@ -4,15 +4,13 @@ from collections.abc import Iterator
 from dataclasses import astuple, dataclass, fields
 from pathlib import Path
 
-from ...protocol.messages import UserError
 from .crs import horizontal
-from .library import gdal, ogr, reading, spatial_reference, writing
+from .layer_files import STYLES, add_feature, new_layer_file
+from .library import gdal, ogr, spatial_reference, writing
 from .polygons import Polygons
 from .styles import style
 
 LAYER = "changes"
-_STYLES = "layer_styles"  # the table in which QGIS looks for a GeoPackage's styles
-_DRIVERS = {".gpkg": "GPKG", ".geojson": "GeoJSON", ".shp": "ESRI Shapefile"}
 _FIELD_TYPES: dict[object, int] = {
     str: ogr.OFTString,
     float: ogr.OFTReal,
@@ -30,26 +28,6 @@ class Change:
     confidence: float
     old_class: int | None
     old_class_name: str
-
-
-def check_output(output: str) -> None:
-    path = Path(output)
-    if path.suffix.lower() not in _DRIVERS:
-        raise UserError(
-            "bad_format",
-            "{file} cannot hold the changes. Choose a .gpkg, .geojson or .shp file.",
-            file=output,
-        )
-    if path.suffix.lower() == ".gpkg" and path.is_file() and path.stat().st_size:
-        with reading(output):
-            dataset = gdal.OpenEx(output)
-            names = {dataset.GetLayer(at).GetName() for at in range(dataset.GetLayerCount())}
-        if names - {LAYER, _STYLES} or dataset.RasterCount or dataset.GetSubDatasets():
-            raise UserError(
-                "output_in_use",
-                "{file} holds other layers, which would be lost. Choose another name.",
-                file=output,
-            )
 
 
 def outlines(raster: Path, crs: str, least_area: float) -> Iterator[tuple[int, Polygons]]:
@@ -70,19 +48,15 @@ def outlines(raster: Path, crs: str, least_area: float) -> Iterator[tuple[int, P
 
 
 def write_changes(path: Path, changes: list[tuple[Polygons, Change]], crs: str) -> None:
-    driver = _DRIVERS[path.suffix.lower()]
-    with (
-        writing(path),
-        gdal.GetDriverByName(driver).Create(str(path), 0, 0, 0, gdal.GDT_Unknown) as dataset,
-    ):
+    with new_layer_file(path) as dataset:
         layer = dataset.CreateLayer(LAYER, spatial_reference(horizontal(crs)), ogr.wkbPolygon)
         for field in fields(Change):
             layer.CreateField(ogr.FieldDefn(field.name, _FIELD_TYPES[field.type]))
         layer.StartTransaction()
         for outline, change in changes:
-            _add(layer, astuple(change), ogr.CreateGeometryFromWkt(outline.wkt))
+            add_feature(layer, astuple(change), ogr.CreateGeometryFromWkt(outline.wkt))
         layer.CommitTransaction()
-        if driver == "GPKG":
+        if path.suffix.lower() == ".gpkg":
             _embed_style(dataset, layer.GetGeometryColumn())
         else:
             path.with_suffix(".qml").write_text(style(LAYER), "utf-8")
@@ -104,17 +78,7 @@ def _embed_style(dataset: gdal.Dataset, geometry_column: str) -> None:
         "update_time": None,
     }
     kinds = {"useAsDefault": ogr.OFTInteger, "update_time": ogr.OFTDateTime}
-    table = dataset.CreateLayer(_STYLES, None, ogr.wkbNone, ["FID=id"])
+    table = dataset.CreateLayer(STYLES, None, ogr.wkbNone, ["FID=id"])
     for name in row:
         table.CreateField(ogr.FieldDefn(name, kinds.get(name, ogr.OFTString)))
-    _add(table, tuple(row.values()))
-
-
-def _add(layer: ogr.Layer, values: tuple, shape: ogr.Geometry | None = None) -> None:
-    feature = ogr.Feature(layer.GetLayerDefn())
-    for index, value in enumerate(values):
-        if value is not None:
-            feature.SetField(index, value)
-    if shape is not None:
-        feature.SetGeometry(shape)
-    layer.CreateFeature(feature)
+    add_feature(table, tuple(row.values()))

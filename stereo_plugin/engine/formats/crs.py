@@ -1,6 +1,7 @@
 """Coordinate reference systems, held as text. x is always east and y north; "" is no CRS."""
 
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,37 @@ def parse_crs(text: str) -> str:
     return definition(text).to_wkt()
 
 
+def parse_map_crs(text: str) -> str:
+    """As `parse_crs`, where a vertical or geocentric CRS would not do."""
+    if not has_map_coordinates(text):
+        raise UserError(
+            "bad_crs",
+            "{crs} has no map coordinates. Choose a projected or geographic CRS.",
+            crs=crs_name(text),
+        )
+    return parse_crs(text)
+
+
+def sidecar_crs(path: Path) -> str:
+    """Of the .prj file beside a table; "" if there is none."""
+    for sidecar in (path.with_suffix(".prj"), path.with_suffix(".PRJ"), Path(f"{path}.prj")):
+        if sidecar.is_file():
+            try:
+                return parse_map_crs(sidecar.read_text("utf-8-sig", "replace"))
+            except UserError as error:
+                raise UserError(
+                    "bad_crs", "{file} holds no known CRS. Mend it, or remove it.", file=sidecar
+                ) from error
+    return ""
+
+
+@lru_cache(maxsize=64)
+def crs_code(crs: str) -> str | None:
+    """The registered code of its horizontal part."""
+    authority = definition(horizontal(crs)).to_authority()
+    return ":".join(authority) if authority else None
+
+
 def crs_name(crs: str) -> str:
     if not crs:
         return "none"
@@ -57,6 +89,26 @@ def horizontal(crs: str) -> str:
 
 def is_projected(crs: str) -> bool:
     return bool(crs) and definition(crs).is_projected
+
+
+def has_map_coordinates(crs: str) -> bool:
+    return definition(crs).is_projected or definition(crs).is_geographic
+
+
+def is_in_region(crs: str, x: float, y: float, margin_degrees: float) -> bool:
+    """Whether a point lies near the area that its CRS is made for."""
+    if not is_projected(crs):
+        return abs(x) <= 360 and abs(y) <= 90
+    longitude, latitude = transform_xy(crs, geographic(crs), x, y)
+    # WKT 1 carries no area, so it comes from the registry.
+    area = definition(horizontal(crs)).area_of_use or definition(crs_code(crs) or crs).area_of_use
+    if area is None:
+        return bool(np.isfinite(longitude))
+    width = (area.east - area.west) % 360 or 360
+    return bool(
+        (longitude - area.west + margin_degrees) % 360 <= width + 2 * margin_degrees
+        and area.south - margin_degrees <= latitude <= area.north + margin_degrees
+    )
 
 
 @lru_cache(maxsize=64)

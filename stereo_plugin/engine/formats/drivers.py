@@ -9,6 +9,7 @@ import numpy as np
 
 from ...protocol.messages import UserError
 from ..grid import Grid
+from .layer_files import refuse_other_layers
 from .library import gdal, gdal_array
 
 _BY_EXTENSION = {"tif": "COG", "tiff": "COG", "asc": "AAIGrid", "img": "HFA", "nc": "netCDF"}
@@ -28,6 +29,7 @@ class RasterFormat:
 
 def choose_format(output: str, driver: str | None = None, dtype: str = "float32") -> RasterFormat:
     """The named driver, else the extension's; refused now if it would fail or lose data later."""
+    refuse_other_layers(output, Path(output).stem)
     extension = Path(output).suffix.lower().lstrip(".")
     name = driver or _BY_EXTENSION.get(extension) or _driver_for(extension)
     found = gdal.GetDriverByName(name) if name else None

@@ -21,9 +21,18 @@ except ImportError as error:
         cause=str(error),
     ) from error
 
+_VERSION = int(gdal.VersionInfo())
+if _VERSION < 3_08_00_00:
+    raise UserError(
+        "old_gdal",
+        "This Python has GDAL {version}, and Stereo DSM needs 3.8 or later. Use another Python, "
+        "with gdal from conda-forge.",
+        version=gdal.__version__,
+    )
+
 __all__ = ["RasterFile", "gdal", "gdal_array", "ogr", "osr"]
 
-_CACHE_BYTES = 256 << 20  # GDAL's default grows with the machine, and memory must not
+_CACHE_BYTES = 128 << 20  # GDAL's default grows with the machine, and memory must not
 
 gdal.UseExceptions()
 ogr.UseExceptions()
@@ -97,6 +106,13 @@ def in_memory(grid: Grid, data_type: int) -> gdal.Dataset:
     dataset = gdal.GetDriverByName("MEM").Create("", grid.width, grid.height, 1, data_type)
     dataset.SetGeoTransform(grid.transform)
     return dataset
+
+
+@contextmanager
+def layer_in_memory() -> Iterator[ogr.Layer]:
+    driver = gdal.GetDriverByName("MEM" if _VERSION >= 3_11_00_00 else "Memory")
+    with driver.Create("", 0, 0, 0, gdal.GDT_Unknown) as dataset:
+        yield dataset.CreateLayer("shapes")
 
 
 @dataclass(frozen=True)

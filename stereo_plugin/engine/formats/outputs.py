@@ -19,6 +19,7 @@ Source = str | os.PathLike[str]
 
 # GDAL and SQLite would apply these leftovers of an earlier file to the new one.
 _STALE_SIDECARS = (".aux.xml", ".ovr", ".msk", "-wal", "-shm")
+_SHAPEFILE_INDEXES = (".qix", ".sbn", ".sbx")
 
 
 class Outputs:
@@ -100,8 +101,13 @@ class Outputs:
                 os.fsync(file.fileno())  # a full disk may show only now
         for path, draft in (written | sidecars).items():
             _replace(draft, path)
-            for stale in {Path(f"{path}{suffix}") for suffix in _STALE_SIDECARS} - sidecars.keys():
+            for stale in _leftovers(path) - sidecars.keys():
                 stale.unlink(missing_ok=True)
+
+
+def _leftovers(path: Path) -> set[Path]:
+    indexes = _SHAPEFILE_INDEXES if path.suffix.lower() == ".shp" else ()
+    return {*(Path(f"{path}{end}") for end in _STALE_SIDECARS), *map(path.with_suffix, indexes)}
 
 
 def _replace(draft: Path, path: Path) -> None:

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from ...protocol.messages import UserError
 from ..grid import Bounds, Grid
 from .crs import crs_name, metres_per_unit, same_horizontal, transform_bounds, transform_xy
-from .library import gdal, in_memory, ogr
+from .layer_files import add_feature
+from .library import gdal, in_memory, layer_in_memory, ogr
 from .vectors import layer_crs, open_layer
 
 _SEGMENTS = 64  # across a shape, so that its edges bend with a change of projection
@@ -87,21 +88,13 @@ class Polygons:
     def mask(self, grid: Grid) -> np.ndarray:
         """Which cells have their centre inside."""
         raster = in_memory(grid, gdal.GDT_Byte)
-        store = gdal.GetDriverByName("MEM" if _HAS_ONE_MEMORY_DRIVER else "Memory")
-        dataset = store.Create("", 0, 0, 0, gdal.GDT_Unknown)
-        layer = dataset.CreateLayer("area")
-        feature = ogr.Feature(layer.GetLayerDefn())
-        feature.SetGeometry(self.to_crs(grid.crs)._geometry())
-        layer.CreateFeature(feature)
-        with gdal.quiet_errors():  # neither has a CRS, on purpose
+        with layer_in_memory() as layer, gdal.quiet_errors():  # neither has a CRS, on purpose
+            add_feature(layer, (), self.to_crs(grid.crs)._geometry())
             gdal.RasterizeLayer(raster, [1], layer, burn_values=[1])
         return raster.ReadAsArray().astype(bool)
 
     def _geometry(self) -> ogr.Geometry:
         return ogr.CreateGeometryFromWkt(self.wkt)
-
-
-_HAS_ONE_MEMORY_DRIVER = int(gdal.VersionInfo()) >= 3_11_00_00
 
 
 def surroundings(near: Bounds, crs: str, wanted_crs: str) -> Polygons:

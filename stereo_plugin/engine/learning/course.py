@@ -13,7 +13,7 @@ from ...protocol.events import Progress, Report, Sample
 from ...protocol.messages import Message
 from ..matching.matcher import Matcher
 from ..matching.model import Model
-from .judge import JUDGING_COST, Exam, Marks, mark, recalibrate, room_to_improve
+from .judge import JUDGING_COST, Exam, Marks, mark, pixel_counts, recalibrate, room_to_improve
 from .recipes import Recipe
 from .teacher import SURE, Labels
 from .tiles import TilePair
@@ -129,8 +129,8 @@ class Course:
         return _Material(labels, exams, marks, seconds)
 
     def _suffice(self, labels: list[Labels], exams: list[Exam]) -> bool:
-        pixels = sum(int(exam.marked.sum()) for exam in exams)
-        counts = [sum(int(exam.disparity.isfinite().sum()) for exam in exams)]
+        sure, pixels = pixel_counts(exams)
+        counts = [sure]
         if labels:
             taught = zip(self.tiles, labels, strict=False)
             counts.append(sum(int((t.taught() & (own.trust[0] > SURE)).sum()) for t, own in taught))

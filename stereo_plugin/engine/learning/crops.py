@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ..matching.layers import resampled
 from ..synthetic.pairs import StereoPair
 from .augmentation import degraded, moved_across_rows, nodata_corner
 
@@ -63,13 +64,6 @@ def _rescaled(pair: StereoPair, shape: tuple[int, int], rng: np.random.Generator
     disparity = resampled(disparity, size) * size[1] / width
     visible = functional.interpolate(visible, size, mode="nearest-exact")
     return StereoPair(*(part[0].numpy() for part in (images, disparity, visible)))
-
-
-def resampled(disparity: Tensor, size: Sequence[int]) -> Tensor:
-    """Maps [N,C,H,W] on another grid: smooth on surfaces, sharp at their edges."""
-    nearest = functional.interpolate(disparity, size, mode="nearest-exact")
-    smooth = functional.interpolate(disparity, size, mode="bilinear")
-    return smooth.where((smooth - nearest).abs() < 0.5, nearest)
 
 
 def _crop(pair: StereoPair, shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:

@@ -91,10 +91,15 @@ def mark(matcher: Matcher, exams: Sequence[Exam]) -> Marks:
     return Marks(100 * kept / pixels, 100 * confirmed / pixels, 100 * doubtful)
 
 
+def pixel_counts(exams: Sequence[Exam]) -> tuple[int, int]:
+    """The held-out pixels that the referees are sure of, and all of them."""
+    sure = sum(int(exam.disparity.isfinite().sum()) for exam in exams)
+    return sure, sum(int(exam.marked.sum()) for exam in exams)
+
+
 def room_to_improve(exams: Sequence[Exam], marks: Marks) -> float:
     """The points of sure matches that the model misses, beyond the usual."""
-    sure = sum(int(exam.disparity.isfinite().sum()) for exam in exams)
-    pixels = sum(int(exam.marked.sum()) for exam in exams)
+    sure, pixels = pixel_counts(exams)
     return 100 * sure / pixels - marks.confirmed - _USUAL_MISSES
 
 
@@ -107,13 +112,13 @@ def recalibrate(matcher: Matcher, exams: Sequence[Exam], before: Marks) -> Marks
     if not isinstance(refiner, Refiner):
         return mark(matcher, exams)
     bias = refiner.logits.bias.data
-    trained, (too_little, enough) = bias.clone(), _CAUTIONS
+    trained, (too_little, enough), reliable = bias.clone(), _CAUTIONS, None
     for _ in range(_BISECTIONS):
         caution = (too_little + enough) / 2
         bias.copy_(trained - caution)
-        if mark(matcher, exams).is_as_reliable(before):
-            enough = caution
+        if (marks := mark(matcher, exams)).is_as_reliable(before):
+            enough, reliable = caution, marks
         else:
             too_little = caution
     bias.copy_(trained - enough)
-    return mark(matcher, exams)
+    return reliable or mark(matcher, exams)

@@ -11,9 +11,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..matching.kernels.torch_form import other_view, partner_columns
-from ..matching.layers import neighbours
+from ..matching.layers import neighbours, resampled
 from ..matching.matcher import Matcher, Matches
-from .crops import resampled
 
 SURE = 0.5  # the trust from which a label counts as a reliable match
 _PUBLISHED_TOLERANCE = 0.9  # pixels, between the left and the right view
@@ -71,11 +70,9 @@ def checked_labels(matcher: Matcher, images: Tensor, search: tuple[int, int]) ->
     return Labels(disparity.where(passed, torch.nan), passed.float())
 
 
-def agreed_labels(
-    matcher: Matcher, images: Tensor, search: tuple[int, int], looks: Sequence[Look] = TEACHERS
-) -> Labels:
-    votes = [look_at(matcher, images, search, look) for look in looks]
-    return consensus(votes, [look.scale for look in looks])
+def agreed_labels(matcher: Matcher, images: Tensor, search: tuple[int, int]) -> Labels:
+    votes = [look_at(matcher, images, search, look) for look in TEACHERS]
+    return consensus(votes, [look.scale for look in TEACHERS])
 
 
 def consensus(votes: Sequence[Matches], scales: Sequence[float]) -> Labels:

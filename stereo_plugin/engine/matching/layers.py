@@ -1,5 +1,7 @@
 """Small pieces that the networks share. Hidden maps are channels-last, single maps planar."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -60,3 +62,10 @@ def neighbours(maps: Tensor, offsets: list[tuple[int, int]]) -> Tensor:
 def doubled(maps: Tensor) -> Tensor:
     """Each pixel of [N,H,W] as four."""
     return functional.interpolate(maps[:, None], scale_factor=2)[:, 0]
+
+
+def resampled(disparity: Tensor, size: Sequence[int]) -> Tensor:
+    """Maps [N,C,H,W] on another grid: smooth on surfaces, sharp at their edges."""
+    nearest = functional.interpolate(disparity, size, mode="nearest-exact")
+    smooth = functional.interpolate(disparity, size, mode="bilinear")
+    return smooth.where((smooth - nearest).abs() < 0.5, nearest)

@@ -24,7 +24,8 @@ from .tiling import Tile, plan_tiles
 
 CONFIDENCE_THRESHOLD = 0.25
 WIDEST_RANGE = 4096
-_TILE_BYTES = 820e6
+_TILE_BYTES = 1.1e9
+_TILE_PIXELS = 1.6e6  # larger tiles save little of their margins
 _BATCH_BYTES = 12e9  # more gains nothing, and would bring tensors near 2**31 elements
 _GPU_OVERHEAD = 2  # the torch form holds more volumes at once, and free memory comes in pieces
 _BRIGHTEST = 100  # deviations; a glint beyond this could overflow half precision
@@ -67,7 +68,7 @@ class Matcher:
         search = _within_image(search, left.shape[1])
         pair = _Pair(left, right, search, threshold)
         pixel_bytes = self.model.bytes_per_pixel(search)
-        plan = pair.plan(tile_pixels or int(_TILE_BYTES / pixel_bytes))
+        plan = pair.plan(tile_pixels or int(min(_TILE_BYTES / pixel_bytes, _TILE_PIXELS)))
         size, done = self.batch_size(_pixels(plan[0]) * pixel_bytes) if plan[1:] else 1, 0
         while done < len(plan):
             batch = _same_shift(plan[done : done + size])

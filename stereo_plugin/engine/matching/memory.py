@@ -3,10 +3,8 @@
 import ctypes
 import os
 import platform
-from pathlib import Path
 
 _MXFAST, _TRIM_THRESHOLD, _MMAP_MAX = 1, -1, -4  # from glibc's malloc.h
-_MOST_KEPT_BYTES = 2.2e9
 # torch's allocators for GPUs and the CPU, cuBLAS and cuDNN all raise a RuntimeError.
 _SHORTAGES = ("out of memory", "DefaultCPUAllocator", "ALLOC_FAILED", "ALLOCATION_FAILED")
 
@@ -24,9 +22,11 @@ def reuse_freed_memory() -> None:
         glibc.mallopt(_TRIM_THRESHOLD, 2**31 - 1)
 
 
-def shed_memory() -> None:
-    """Unequal tiles leave ever more gaps in the memory that is kept."""
-    if platform.libc_ver()[0] == "glibc":
-        pages = int(Path("/proc/self/statm").read_text().split()[1])
-        if pages * os.sysconf("SC_PAGE_SIZE") > _MOST_KEPT_BYTES:
-            ctypes.CDLL(None).malloc_trim(0)
+def forget_shapes() -> None:
+    """For tiles of unequal sizes. It must come before the process's first convolution.
+
+    torch and oneDNN cache a plan for each shape. Those would land in the freed buffers and split
+    them, so that every tile needed more memory than the last.
+    """
+    os.environ.setdefault("LRU_CACHE_CAPACITY", "1")
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "0")

@@ -61,8 +61,7 @@ class Model(nn.Module):
         floats = [
             (
                 6 * max(level.channels, level.refiner_width)
-                + (8 if level.solver == "sgm" else 5)
-                * (level.labels or whole_range(search, level.stride)[1])
+                + 5 * (level.labels or whole_range(search, level.stride)[1])
             )
             / level.stride**2
             for level in self.architecture.levels

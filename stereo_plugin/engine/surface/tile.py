@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from ..geometry.triangulation import cross_rays
 from ..grid import Grid
+from ..matching.layers import resampled
 from ..matching.matcher import Matcher
 from .gridding import grid_points
 
@@ -85,10 +86,12 @@ def rectify(tile: Tile, device: torch.device) -> tuple[Tensor, Tensor]:
 
 def to_surface(tile: Tile, disparity: Tensor, confidence: Tensor) -> Measurement:
     factor = tile.subdivisions
-    x, y, z = _triangulate(tile, _subdivide(disparity, factor), factor)
-    west, size, _, north, _, _ = tile.cells.transform
+    size = [factor * side for side in disparity.shape]
+    fine = disparity if factor == 1 else resampled(disparity[None, None], size)[0, 0]
+    x, y, z = _triangulate(tile, fine, factor)
+    west, cell, _, north, _, _ = tile.cells.transform
     heights, trust = grid_points(
-        torch.stack([(x - west) / size, (north - y) / size]),
+        torch.stack([(x - west) / cell, (north - y) / cell]),
         z,
         _repeat(confidence, factor),
         tile.cells.shape,
@@ -136,15 +139,6 @@ def _triangulate(tile: Tile, disparity: Tensor, factor: int) -> tuple[Tensor, Te
     )
     x, y, z = cross_rays(left.unbind(), right.unbind())
     return x, y, torch.where(disparity.isnan(), torch.nan, z)
-
-
-def _subdivide(disparity: Tensor, factor: int) -> Tensor:
-    """Interpolated within a surface; at its edge a pixel keeps its own value."""
-    if factor == 1:
-        return disparity
-    own = _repeat(disparity, factor)
-    smooth = functional.interpolate(disparity[None, None], own.shape, mode="bilinear")[0, 0]
-    return torch.where((smooth - own).abs() < _SAME_SURFACE / 3, smooth, own)
 
 
 def _repeat(values: Tensor, factor: int) -> Tensor:

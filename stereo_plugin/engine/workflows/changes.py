@@ -17,10 +17,11 @@ from ..evaluation.sample import Sample
 from ..evaluation.surface import Surface
 from ..evaluation.tables import shift_line
 from ..evaluation.tiles import PointTiles
-from ..formats.change_layer import Change, check_output, outlines, write_changes
+from ..formats.change_layer import LAYER, Change, outlines, write_changes
 from ..formats.cog import CogWriter
-from ..formats.crs import ground_metres, horizontal
+from ..formats.crs import horizontal
 from ..formats.heights import HeightRaster, open_heights
+from ..formats.layer_files import check_layer_file
 from ..formats.outputs import Outputs
 from ..formats.polygons import Polygons
 from ..grid import Grid, Window
@@ -55,7 +56,7 @@ class _Lattice:
 
 def run(job: Changes, report: Report) -> Result:
     comparison = Comparison.open(job, report)
-    check_output(job.output)
+    check_layer_file(job.output, LAYER)
     inputs = [job.dsm, job.area, job.exclude, *job.references, *comparison.reference.files]
     with Outputs(inputs) as outputs, TemporaryDirectory() as folder:
         draft = outputs.claim(job.output)
@@ -70,10 +71,11 @@ def run(job: Changes, report: Report) -> Result:
 
         report(Progress(Message("Outlining the changes"), 0, 1))
         crs, differences = lattice.grid.crs, open_heights(found)
+        metres = comparison.metres_per_unit
         changes = [
             (outline, change)
-            for kind, outline in outlines(found, crs, job.min_area / comparison.metres_per_unit**2)
-            if (change := _described(kind, outline, differences))
+            for kind, outline in outlines(found, crs, job.min_area / metres**2)
+            if (change := _described(kind, outline, differences, metres))
             and change.confidence >= job.min_confidence
         ]
         changes.sort(key=lambda each: -abs(each[1].volume_m3))
@@ -184,7 +186,10 @@ def _quality(dsm: HeightRaster, surface: Surface, tiles: PointTiles) -> Surface:
     return replace(surface, read=lambda window: np.ones(window.shape, np.float32), shift=shift)
 
 
-def _described(kind: int, outline: Polygons, differences: HeightRaster) -> Change | None:
+def _described(
+    kind: int, outline: Polygons, differences: HeightRaster, metres: float
+) -> Change | None:
+    """`metres` are those of one map unit."""
     window = differences.grid.window_of(outline.bounds)
     inside = outline.mask(differences.grid.subgrid(window))
     heights, is_clear, classes, quality = (
@@ -193,7 +198,6 @@ def _described(kind: int, outline: Polygons, differences: HeightRaster) -> Chang
     known = ~np.isnan(heights)
     if not known.any():  # a pinhole that touches a change at a corner
         return None
-    metres = ground_metres(outline.crs, differences.grid.bounds)
     heights, area = heights[known].astype(float), outline.area * metres**2
     old_class = int(np.bincount(classes[known].astype(int)).argmax())
     cell_metres = differences.grid.cell_size * metres

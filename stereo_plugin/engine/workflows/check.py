@@ -11,7 +11,8 @@ from ...protocol.events import Report, Result
 from ...protocol.jobs.check import Check
 from ...protocol.messages import Message, UserError
 from ..formats.crs import horizontal
-from ..formats.library import gdal, ogr, spatial_reference, writing
+from ..formats.layer_files import add_feature, check_layer_file, new_layer_file
+from ..formats.library import ogr, spatial_reference
 from ..formats.outputs import Outputs
 from ..formats.polygons import Polygons
 from .survey.diagnosis import misfit
@@ -20,16 +21,12 @@ from .survey.inputs import source_files
 from .survey.pairs import Pair
 from .survey.planning import Plan
 
-_DRIVERS = {".gpkg": "GPKG", ".geojson": "GeoJSON", ".shp": "ESRI Shapefile"}
+_LAYER = "footprints"
 
 
 def run(job: Check, report: Report) -> Result:
-    if job.footprints and Path(job.footprints).suffix.lower() not in _DRIVERS:
-        raise UserError(
-            "bad_format",
-            "{file} must end in .gpkg, .geojson or .shp. Rename it.",
-            file=job.footprints,
-        )
+    if job.footprints:
+        check_layer_file(job.footprints, _LAYER)
     plan = Plan(job, report)
     estimate = problem = None
     with Outputs(source_files(job)) as outputs:
@@ -119,14 +116,10 @@ def _pair(plan: Plan, pair: Pair) -> dict[str, Any]:
 
 
 def _write(path: Path, crs: str, areas: list[tuple[str, Polygons | None]]) -> None:
-    with writing(path):
-        dataset = gdal.GetDriverByName(_DRIVERS[path.suffix.lower()]).Create(str(path), 0, 0, 0, 0)
-        layer = dataset.CreateLayer("footprints", spatial_reference(crs), ogr.wkbMultiPolygon)
+    with new_layer_file(path) as dataset:
+        layer = dataset.CreateLayer(_LAYER, spatial_reference(crs), ogr.wkbMultiPolygon)
         layer.CreateField(ogr.FieldDefn("name"))
         for name, area in areas:
             if area and not area.is_empty:
-                feature = ogr.Feature(layer.GetLayerDefn())
-                feature["name"] = name
-                feature.SetGeometry(ogr.ForceToMultiPolygon(ogr.CreateGeometryFromWkt(area.wkt)))
-                layer.CreateFeature(feature)
-        dataset.Close()
+                shape = ogr.ForceToMultiPolygon(ogr.CreateGeometryFromWkt(area.wkt))
+                add_feature(layer, (name,), shape)

@@ -16,6 +16,7 @@ from ..formats.heights import resample
 from ..formats.outputs import Outputs
 from ..grid import Grid
 from ..matching.matcher import Matcher
+from ..matching.memory import forget_shapes
 from .calibrate.gathering import choose_pairs
 from .calibrate.orthophotos import Direction, OrthoPair, common_pixel, open_orthophotos
 from .survey.recognition import open_images
@@ -26,6 +27,7 @@ _SAMPLE = 200_000  # cells, for the statistics
 
 
 def run(job: Parallax, report: Report) -> Result:
+    forget_shapes()
     survey = SurveyJob(images=job.images)
     images = open_images(survey)
     if len(images) != 2:

@@ -14,6 +14,7 @@ from ...protocol.jobs.sample import MakeSample
 from ...protocol.messages import Message, UserError
 from ..formats.cog import read_record, write_cog
 from ..formats.outputs import Outputs
+from ..formats.references.geokeys import set_las_crs
 from ..grid import Grid
 from ..synthetic.laser import Scan
 from ..synthetic.survey import CRS, ORIGIN, Exposure, Survey, SurveyPlan
@@ -94,7 +95,7 @@ def write_cameras(path: Path, exposures: Sequence[Exposure]) -> None:
 def write_lidar(path: Path, scan: Scan) -> None:
     header = laspy.LasHeader(version="1.4", point_format=6)
     header.offsets, header.scales = ORIGIN.copy(), [0.001] * 3
-    header.add_crs(pyproj.CRS(CRS))
+    set_las_crs(header, CRS)
     cloud = laspy.LasData(header)
     cloud.xyz = scan.xyz
     cloud.classification = scan.classes

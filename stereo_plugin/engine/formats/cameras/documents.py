@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import yaml
 
 from ....protocol.messages import UserError
@@ -23,6 +22,8 @@ _BEYOND_BROWN = ("k4", "k5", "k6", "s1", "s2", "s3", "s4", "tx", "ty")
 
 def read_reconstruction(source: str) -> Orientation:
     """OpenDroneMap stores positions as UTM offsets from a reference point."""
+    from scipy.spatial.transform import Rotation  # slow to import, and seldom needed
+
     names, exposures, crs = [], [], ""
     with _understood(source):
         for block in _load(source):
@@ -34,10 +35,11 @@ def read_reconstruction(source: str) -> Orientation:
             origin = [*transform_xy("EPSG:4326", crs, longitude, latitude), altitude]
             lenses = {name: _opensfm_lens(camera) for name, camera in block["cameras"].items()}
             for name, shot in block["shots"].items():
-                to_map = _rotation(np.array([_number(each) for each in shot["rotation"]])).T
-                x, y, z = map(_number, origin - to_map @ [_number(t) for t in shot["translation"]])
+                to_map = Rotation.from_rotvec(list(map(_number, shot["rotation"]))).inv()
+                translation = list(map(_number, shot["translation"]))
+                x, y, z = map(_number, origin - to_map.apply(translation))
                 # OpenSfM's camera has y down and looks along +z.
-                angles = _omega_phi_kappa(to_map * [1, -1, -1])
+                angles = tuple((to_map * Rotation.from_euler("x", math.pi)).as_euler("XYZ"))
                 names.append(name)
                 exposures.append(
                     Exposure((x, y, z), angles, shot["camera"], lenses[shot["camera"]])
@@ -146,17 +148,3 @@ def _orthority_lens(camera: dict[str, Any]) -> Lens:
     focal_px = across * width / sensor[0], down * height / sensor[1]
     offset = _two([camera.get("cx", 0), camera.get("cy", 0)])
     return _lens(camera, camera.get("type", "brown"), (width, height), focal_px, offset)
-
-
-def _rotation(axis_angle: np.ndarray) -> np.ndarray:
-    from scipy.spatial.transform import Rotation  # slow to import, and seldom needed
-
-    return Rotation.from_rotvec(axis_angle).as_matrix()
-
-
-def _omega_phi_kappa(matrix: np.ndarray) -> tuple[float, float, float]:
-    return (
-        math.atan2(-matrix[1, 2], matrix[2, 2]),
-        math.atan2(matrix[0, 2], math.hypot(matrix[0, 0], matrix[0, 1])),
-        math.atan2(-matrix[0, 1], matrix[0, 0]),
-    )

@@ -21,12 +21,7 @@ from .tabular import read_lens_table, read_orientation_table
 
 def read_cameras(job: SurveyJob, images: Sequence[Image], frames: bool) -> CameraSet:
     """Centres for orthophotos; for raw `frames`, angles and interior orientation too."""
-    if not job.cameras:
-        raise UserError(
-            "no_cameras",
-            "Heights need the places that the images were taken from. Give the orientation file "
-            "with --cameras.",
-        )
+    assert job.cameras is not None  # nosec B101
     orientation = read_orientation(job.cameras, job.columns, job.crs)
     rows = _match(job.cameras, orientation, images, frames)
     exposures = [orientation.exposure(row, frames) for row in rows]
@@ -59,7 +54,7 @@ def is_reconstruction(source: str) -> bool:
 
 
 def read_orientation(source: str, columns: str | None, crs: str | None) -> Orientation:
-    crs = systems.parse_crs(crs) if crs else ""
+    crs = systems.parse_map_crs(crs) if crs else ""
     if not is_reconstruction(source):
         return read_orientation_table(open_camera_table(source), columns, crs)
     orientation = read_reconstruction(source)

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from ....protocol.messages import UserError
-from ..crs import parse_crs
+from ..crs import parse_map_crs, sidecar_crs
 from ..library import ogr
 from ..tables import Row, Table, open_table
 from ..vectors import layer_crs, open_layer
@@ -55,17 +55,10 @@ def accompanying_crs(table: Table) -> str:
     """A layer's own CRS, a .prj file beside the table, or an EPSG code above its rows."""
     if isinstance(table, LayerTable) and table.crs:
         return table.crs
-    path = Path(table.source.partition("|")[0])
-    for sidecar in (path.with_suffix(".prj"), path.with_suffix(".PRJ"), Path(f"{path}.prj")):
-        if sidecar.is_file():
-            try:
-                return parse_crs(sidecar.read_text(encoding="utf-8-sig", errors="replace"))
-            except UserError as error:
-                raise UserError(
-                    "bad_crs", "{file} holds no known CRS. Mend it, or give --crs.", file=sidecar
-                ) from error
+    if beside := sidecar_crs(Path(table.source.partition("|")[0])):
+        return beside
     codes = set(re.findall(r"EPSG:+ ?(\d{4,5}(?:\+\d{4,5})?)", " ".join(table.preamble), re.I))
-    return parse_crs(f"EPSG:{codes.pop()}") if len(codes) == 1 else ""
+    return parse_map_crs(f"EPSG:{codes.pop()}") if len(codes) == 1 else ""
 
 
 def _layer_table(source: str) -> LayerTable:

@@ -1,17 +1,17 @@
 """What a reference file's coordinates mean, from what it states and what the analyst adds."""
 
 from dataclasses import dataclass
-from functools import cache
 
 from ....protocol.jobs.evaluate import ReferenceJob
 from ....protocol.messages import Message, UserError
 from ...points import Points
 from ..crs import (
     METRES_PER,
+    crs_code,
     crs_name,
     definition,
-    geographic,
-    horizontal,
+    has_map_coordinates,
+    is_in_region,
     is_projected,
     metres_per_height_unit,
     metres_per_unit,
@@ -43,7 +43,7 @@ class Frame:
         if not (stated or assigned):
             raise _no_crs(reader, target)
         crs, unit = parse_crs(assigned or stated), reader.header.metres_per_z
-        if not (definition(crs).is_projected or definition(crs).is_geographic):
+        if not has_map_coordinates(crs):
             raise _no_crs(reader, target)
         if assigned and _has_heights(crs):
             unit = None
@@ -131,29 +131,11 @@ class Frame:
         )
 
     def _is_in_area(self, x: float, y: float) -> bool:
-        if not is_projected(self.crs):
-            return abs(x) <= 360 and abs(y) <= 90
-        # WKT 1 carries no area, so it comes from the registry.
-        code = _horizontal_code(self.crs)
-        area = definition(code).area_of_use if code else None
-        if area is None:
-            return True
-        longitude, latitude = transform_xy(self.crs, geographic(self.crs), x, y)
-        width = (area.east - area.west) % 360 or 360
-        return bool(
-            (longitude - area.west + _MARGIN_DEGREES) % 360 <= width + 2 * _MARGIN_DEGREES
-            and area.south - _MARGIN_DEGREES <= latitude <= area.north + _MARGIN_DEGREES
-        )
+        return is_in_region(self.crs, x, y, _MARGIN_DEGREES)
 
 
 def _has_heights(crs: str) -> bool:
     return bool(vertical(crs) or vertical_datum(crs))
-
-
-@cache
-def _horizontal_code(crs: str) -> str | None:
-    authority = definition(horizontal(crs)).to_authority()
-    return ":".join(authority) if authority else None
 
 
 def _no_crs(reader: Reader, target: str) -> UserError:
@@ -162,5 +144,5 @@ def _no_crs(reader: Reader, target: str) -> UserError:
         "{file} states no CRS. Assign one to its layer, or give --reference-crs: {code} if it "
         "is the DSM's.",
         file=reader.source.path,
-        code=_horizontal_code(target) or crs_name(target),
+        code=crs_code(target) or crs_name(target),
     )

@@ -1,6 +1,7 @@
 """The CRS of a LAS file. laspy drops heights and user-defined projections held in GeoTIFF keys."""
 
 import struct
+from contextlib import suppress
 from uuid import uuid4
 
 from laspy import LasHeader
@@ -8,7 +9,7 @@ from laspy.vlrs.known import GeoKeyDirectoryVlr, WktCoordinateSystemVlr
 
 from ....protocol.messages import UserError
 from ..crs import ELLIPSOIDAL, METRES_PER, parse_crs, vertical, vertical_datum, with_heights
-from ..library import gdal, wkt_of
+from ..library import gdal, osr, wkt_of
 
 _VERTICAL_CRS, _VERTICAL_DATUM, _VERTICAL_UNIT = 4096, 4098, 4099
 _UNITS = {9001: METRES_PER["m"], 9002: METRES_PER["ft"], 9003: METRES_PER["us-ft"]}
@@ -34,6 +35,16 @@ def las_crs(header: LasHeader) -> tuple[str, float | None]:
     heights = _height_crs(keys.get(_VERTICAL_CRS, 0)) or _height_crs(keys.get(_VERTICAL_DATUM, 0))
     unit = _UNITS.get(keys.get(_VERTICAL_UNIT, 0))
     return with_heights(crs, heights) if crs else "", unit
+
+
+def set_las_crs(header: LasHeader, crs: str) -> None:
+    """LAS 1.4 prescribes WKT 1, but laspy would write WKT 2, which many readers refuse."""
+    options = ["FORMAT=WKT1_GDAL", "ALLOW_ELLIPSOIDAL_HEIGHT_AS_VERTICAL_CRS=YES"]
+    text = parse_crs(crs)
+    with suppress(RuntimeError), gdal.quiet_errors():  # a few projections exist only in WKT 2
+        text = osr.SpatialReference(text).ExportToWkt(options)
+    header.vlrs.append(WktCoordinateSystemVlr(text))
+    header.global_encoding.wkt = True
 
 
 def _parsed(text: str) -> str:

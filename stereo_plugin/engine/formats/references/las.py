@@ -17,14 +17,13 @@ from ....protocol.messages import UserError
 from ....protocol.references import ReferenceSource
 from ...grid import Bounds
 from .geokeys import las_crs
+from .las_damage import check_for_blanks, check_points, check_records, refuse_blanks
 from .reader import ATTRIBUTES, Columns, Header
 from .subset import matches
 
 # Below this many points, reading them all costs no more than finding out which to skip.
 SMALL_FILE = 500_000
 _SPOT_CHECKS = 8
-_EVLR_HEAD, _EVLR_LENGTH_AT = 60, 20  # bytes, in a record that follows the points
-_BLANK = bytes(2048)
 _NEEDED = Fields.base() | Fields.Z | Fields.CLASSIFICATION | Fields.FLAGS
 _FAULTS = (laspy.LaspyException, RuntimeError, ValueError, EOFError, struct.error)
 
@@ -35,11 +34,13 @@ class LasReader:
     def __init__(self, source: ReferenceSource) -> None:
         self.source = source
         self._fields = Fields.all() if source.subset else _NEEDED
+        self._path = Path(source.path)
+        with self._reading():
+            check_records(self._path)
         with self._opened(laspy.LazBackend.Lazrs) as file:
             self._stated = file.header
             self._is_copc = bool(file.header.vlrs.get("CopcInfoVlr"))
-            self._check_length()
-            self._check_for_blanks(last=2 * len(_BLANK))
+            check_points(self._path, file.header)
             crs, metres_per_z = las_crs(file.header)
             first = file.read_points(1)
         any_point = (float(first.x[0]), float(first.y[0])) if len(first) else None
@@ -70,7 +71,7 @@ class LasReader:
 
     def _records(self, size: int) -> Iterator[laspy.ScaleAwarePointRecord]:
         with self._opened(laspy.LazBackend.LazrsParallel) as file:
-            self._check_for_blanks()
+            check_for_blanks(self._path, self._stated)
             yield from file.chunk_iterator(size)
 
     def _lies_outside(self, bounds: Bounds) -> bool:
@@ -91,7 +92,7 @@ class LasReader:
     def _octree_records(self, bounds: Bounds, size: int) -> Iterator[laspy.ScaleAwarePointRecord]:
         """laspy's own query would hold every point at once."""
         box = copc.Bounds(np.array([*bounds[:2], -np.inf]), np.array([*bounds[2:], np.inf]))
-        with self._reading(), Path(self.source.path).open("rb") as stream:
+        with self._reading(), self._path.open("rb") as stream:
             file = copc.CopcReader(stream)
             nodes = copc.load_octree_for_query(stream, file.copc_info, file.root_page, box)
             nodes = [node for node in nodes if node.point_count > 0]
@@ -105,7 +106,7 @@ class LasReader:
         for node in nodes:
             file.source.seek(node.offset)
             packed += file.source.read(node.byte_size)
-        _refuse_blanks(packed)
+        refuse_blanks(packed)
         count = sum(node.point_count for node in nodes)
         record = laspy.ScaleAwarePointRecord.zeros(count, header=file.header)
         lazrs.decompress_points_with_chunk_table(
@@ -116,33 +117,6 @@ class LasReader:
             self._fields.to_lazrs(),
         )
         return record
-
-    def _check_length(self) -> None:
-        """laspy returns what there is of a file that was cut short."""
-        stated, length = self._stated, Path(self.source.path).stat().st_size
-        end = stated.start_of_first_evlr
-        with Path(self.source.path).open("rb") as stream:
-            for _ in range(stated.number_of_evlrs):
-                stream.seek(end + _EVLR_LENGTH_AT)
-                end += _EVLR_HEAD + int.from_bytes(stream.read(8), "little")
-                if end > length:
-                    raise EOFError("its last records are missing")
-        stored = (length - stated.offset_to_point_data) // stated.point_format.size
-        if stored < 0 or (not stated.are_points_compressed and stored < stated.point_count):
-            raise EOFError(f"{max(stored, 0)} of {stated.point_count} points")
-
-    def _check_for_blanks(self, last: int | None = None) -> None:
-        """In all of the points' bytes, or in the `last` ones."""
-        stated, start = self._stated, self._stated.offset_to_point_data
-        with Path(self.source.path).open("rb") as stream:
-            end = start + stated.point_count * stated.point_format.size
-            if stated.are_points_compressed:  # they start with where they end
-                stream.seek(start)
-                end = int.from_bytes(stream.read(8), "little", signed=True)
-            position = stream.seek(max(start, end - last) if last else start)
-            while position < end and (block := stream.read(min(end - position, 1 << 23))):
-                _refuse_blanks(block)
-                position += len(block)
 
     @contextmanager
     def _opened(self, backend: laspy.LazBackend) -> Iterator[laspy.LasReader]:
@@ -169,9 +143,3 @@ class LasReader:
                 file=self.source.path,
                 cause=str(error).partition("\n")[0][:80],
             ) from error
-
-
-def _refuse_blanks(data: bytes | bytearray) -> None:
-    """A download that broke off may leave zeros in a file of full size, and they decode."""
-    if _BLANK in data:
-        raise EOFError("part of it is blank")

@@ -58,7 +58,7 @@ def matches(subset: str, record: ScaleAwarePointRecord, path: str) -> np.ndarray
         with np.errstate(all="ignore"):
             passed = _value(ast.parse(words, mode="eval").body, record)
         return np.broadcast_to(passed, len(record)).astype(bool)
-    except (SyntaxError, KeyError, ValueError, TypeError, RecursionError):
+    except (SyntaxError, KeyError, ValueError, TypeError, OverflowError, RecursionError):
         raise UserError(
             "bad_filter",
             "Cannot apply the filter '{subset}' to {path}. Compare attributes that the file has "

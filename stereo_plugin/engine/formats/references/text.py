@@ -7,7 +7,7 @@ from pathlib import Path
 from ....protocol.messages import UserError
 from ....protocol.references import ReferenceSource
 from ...grid import Bounds
-from ..crs import METRES_PER
+from ..crs import METRES_PER, sidecar_crs
 from ..numerals import is_number
 from ..tables import Table, cell_at, open_table, unit_of
 from .reader import SPELLINGS, Columns, Header, find_columns
@@ -24,10 +24,10 @@ class TextReader:
         self._columns = _columns_of(table)
         line, cells = next(table.rows())
         x, y = (table.number(cell_at(cells, self._columns[axis]), line) for axis in "xy")
-        sidecar = path.with_suffix(".prj")
-        crs = sidecar.read_text("utf-8-sig", "replace") if sidecar.is_file() else ""
         unit = METRES_PER.get(unit_of(cell_at(table.header, self._columns["z"])))
-        self.header = Header(crs, path.stat().st_size // _BYTES_PER_LINE, (x, y), unit)
+        self.header = Header(
+            sidecar_crs(path), path.stat().st_size // _BYTES_PER_LINE, (x, y), unit
+        )
 
     def chunks(self, bounds: Bounds, size: int) -> Iterator[Columns]:
         for values in self._table.numbers(list(self._columns.values()), min(size, _LINES_AT_ONCE)):

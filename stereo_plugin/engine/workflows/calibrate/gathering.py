@@ -11,7 +11,7 @@ from ....protocol.events import Progress, Report
 from ....protocol.messages import Message, UserError
 from ...calibration import refusals
 from ...calibration.blocks import Board, Patches, Site
-from ...calibration.direction import chip, spread
+from ...calibration.direction import chip
 from ...calibration.evidence import Evidence
 from ...calibration.verdict import FEWEST_RAISED
 from ...formats.crs import metres_per_unit
@@ -19,6 +19,7 @@ from ...formats.references import Reference
 from ...geometry.terrain import Terrain
 from ...grid import Bounds, Grid
 from ...matching.matcher import Matcher
+from ...statistics import spread_out
 from .orthophotos import Direction, OrthoPair, Orthophoto, no_overlap
 
 Pairs = dict[tuple[int, int], OrthoPair]
@@ -95,7 +96,7 @@ def _sites(pair: OrthoPair, board: Board, scanned: set[Site]) -> list[Site]:
     if not sites:
         return []
     centres = np.array([board.centre(site) for site in sites])
-    return [sites[i] for i in spread(centres, pair.places.mean(axis=0), _MOST_SITES)]
+    return [sites[i] for i in spread_out(centres, _MOST_SITES, pair.places.mean(axis=0))]
 
 
 def gather_evidence(

@@ -10,7 +10,7 @@ import torch
 
 from ....protocol.jobs.survey import SurveyJob
 from ....protocol.messages import UserError
-from ...calibration.direction import chip, parallax_axis, spread
+from ...calibration.direction import chip, parallax_axis
 from ...formats.crs import metres_per_unit, transform_bounds, transform_xy
 from ...formats.heights import resample
 from ...formats.images import Image
@@ -19,6 +19,7 @@ from ...geometry.rectification import window_around
 from ...geometry.ties import find_ties
 from ...grid import Grid, Window
 from ...matching.matcher import Matcher
+from ...statistics import spread_out
 from ..survey.footprints import polygons_from, trace
 from ..survey.inputs import Kind, map_crs
 from ..survey.recognition import refuse_mosaics
@@ -132,7 +133,7 @@ class OrthoPair:
 
     def _probes(self, count: int) -> np.ndarray:
         middle = self.places.mean(axis=0)
-        return middle + 0.7 * (self.places[spread(self.places, middle, count)] - middle)
+        return middle + 0.7 * (self.places[spread_out(self.places, count, middle)] - middle)
 
 
 def open_orthophotos(job: SurveyJob, images: Sequence[Image]) -> list[Orthophoto]:

@@ -108,13 +108,7 @@ def _map_shift(grid: Grid, job: Export) -> tuple[float, float]:
 
 def _target_system(dsm: HeightRaster, job: Export) -> tuple[str, float]:
     source = dsm.grid.crs
-    plane = systems.horizontal(job.crs or source)
-    if plane and not (systems.is_projected(plane) or systems.definition(plane).is_geographic):
-        raise UserError(
-            "bad_crs",
-            "{crs} has no map coordinates. Choose a projected or geographic CRS.",
-            crs=systems.crs_name(plane),
-        )
+    plane = systems.horizontal(systems.parse_map_crs(job.crs) if job.crs else source)
     asked = job.height_crs or (job.crs if systems.vertical_datum(job.crs or "") else None)
     if asked and not systems.vertical_datum(source):
         raise UserError(

@@ -103,6 +103,8 @@ class _Empty(Exception):
 
 
 def run(job: Export, report: Report) -> Result:
+    if job.sheet_field and not job.sheets:
+        raise UserError("bad_option", "--sheet-field names a field of --sheets. Give that too.")
     dsm = placed(open_heights(job.dsm), job)
     grid, height_unit_m = target_grid(dsm, job)
     record = exported_record(dsm, job, grid, height_unit_m)

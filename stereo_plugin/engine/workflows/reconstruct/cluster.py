@@ -16,6 +16,7 @@ import torch
 from ....protocol.events import Event, Report
 from ....protocol.messages import UserError
 from ...matching.matcher import Matcher
+from ...matching.memory import forget_shapes
 from ...matching.model_file import checksum, model_path, read_model
 from .tasks import Task
 from .workers import Workers, compute, failure, load, store
@@ -121,6 +122,7 @@ def _call(wrapped: _Opaque) -> Any:
 
 @lru_cache(maxsize=1)
 def _matcher(model: str, device: str, weights: str) -> tuple[Matcher, list[Event]]:
+    forget_shapes()
     events: list[Event] = []
     matcher = Matcher.load(model, device, events.append)
     if checksum(matcher.model) != weights:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import ndimage
 
 from ....protocol.messages import UserError
-from ...formats.crs import definition
+from ...formats.references.geokeys import set_las_crs
 from ...grid import Grid
 from .assembly import Block
 
@@ -63,7 +63,7 @@ def point_writer(path: Path, grid: Grid, height_scale: float) -> Iterator[PointW
     header.offsets = np.array([round(left), round(bottom), 0])
     step = _FINEST_STEP * (1 if max(right - left, top - bottom) < _STEPS * _FINEST_STEP / 2 else 10)
     header.scales = np.full(3, step)
-    header.add_crs(definition(grid.crs))
+    set_las_crs(header, grid.crs)
     try:
         with laspy.open(
             path, "w", header=header, do_compress=path.suffix.lower() == ".laz"

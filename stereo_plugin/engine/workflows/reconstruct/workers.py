@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import errno
-import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -16,9 +14,9 @@ import torch
 from ....protocol.events import Report
 from ....protocol.messages import Message, UserError
 from ...matching.matcher import Matcher
-from ...matching.memory import shed_memory
 from ...matching.model_file import checksum
 from ...surface.tile import measure
+from ...threads import USEFUL_CORES, ahead
 from ..survey.planning import call_here
 from ..survey.tiles import LoadedTile
 from .tasks import Measured, Task
@@ -44,16 +42,15 @@ class Workers:
     def run(self, tasks: Iterable[Task]) -> Iterator[None]:
         """Yields once for each task, when its file is written."""
         # A GPU outruns one reader, but on a CPU more readers only take cores from the matcher.
-        helpers = 1 if self._matcher.device.type == "cpu" else min(os.cpu_count() or 1, 8)
+        helpers = 1 if self._matcher.device.type == "cpu" else USEFUL_CORES
         readers, writers = ThreadPoolExecutor(helpers), ThreadPoolExecutor(helpers)
         try:
             loads = ((task, readers.submit(load, task)) for task in tasks)
             stores = (
                 writers.submit(store, task, compute(task, loaded.result(), self._matcher))
-                for task, loaded in _ahead(loads, helpers)
+                for task, loaded in ahead(loads, helpers)
             )
-            stored: Future[None]
-            for stored in _ahead(stores, helpers):
+            for stored in ahead(stores, helpers):
                 yield stored.result()
         finally:
             readers.shutdown(cancel_futures=True)
@@ -72,7 +69,6 @@ def compute(task: Task, loaded: LoadedTile | None, matcher: Matcher) -> Measured
     if loaded is None:
         return None
     with failing_by_name(task):
-        shed_memory()
         found = measure(loaded.tile, matcher)
         # Writers fetch the result in their own threads, which Apple's back end does not bear.
         return loaded, found.cpu() if matcher.device.type == "mps" else found
@@ -105,13 +101,3 @@ def failure(task: Task, error: Exception) -> UserError:
         task=task.name,
         cause=cause,
     )
-
-
-def _ahead(items: Iterable[Any], count: int) -> Iterator[Any]:
-    """The same items, each given out once `count` more have been made."""
-    waiting: deque[Any] = deque()
-    for item in items:
-        waiting.append(item)
-        if len(waiting) > count:
-            yield waiting.popleft()
-    yield from waiting

@@ -17,6 +17,7 @@ from ...formats import crs as systems
 from ...formats.cog import CogWriter
 from ...formats.outputs import Outputs
 from ...grid import Grid
+from ...matching.memory import forget_shapes
 from ...surface.fusion import QUALITY_BANDS
 from ..survey.estimates import Estimate
 from ..survey.inputs import absolute, source_files
@@ -41,6 +42,7 @@ class _Drafts:
 
 
 def run(job: Reconstruct, report: Report) -> Result:
+    forget_shapes()
     if job.calibrate_on:
         return _calibrated(job, report)
     with ExitStack() as cleanup, Outputs(source_files(job)) as outputs:
@@ -48,7 +50,7 @@ def run(job: Reconstruct, report: Report) -> Result:
 
 
 def _calibrated(job: Reconstruct, report: Report) -> Result:
-    from ..calibrate.cameras import find_cameras, reference_files  # needs torch at once
+    from ..calibrate.cameras import find_cameras, reference_files  # slow to import
 
     with ExitStack() as cleanup, Outputs([*source_files(job), *reference_files(job)]) as outputs:
         found = find_cameras(job, outputs, report)

@@ -26,7 +26,8 @@ def check_positions(job: SurveyJob, survey: Survey) -> None:
     if survey.kind is Kind.FRAMES:
         centres = np.array([centre[:2] for _, centre in placed])
         are_degrees = np.abs(centres).max() <= 180 and 0 < np.ptp(centres, axis=0).max() < 0.2
-        if are_degrees or not _in_region(survey.crs, np.median(centres, axis=0)):
+        x, y = np.median(centres, axis=0)
+        if are_degrees or not systems.is_in_region(survey.crs, x, y, _REGION_MARGIN):
             raise _wrong_crs(job, survey, *placed[0])
     elif survey.surface is not None:
         for photo, centre in placed:
@@ -102,15 +103,6 @@ def hidden_fault(
             survey, photos, found
         )
     return None
-
-
-def _in_region(crs: str, xy: np.ndarray) -> bool:
-    longitude, latitude = systems.transform_xy(crs, systems.geographic(crs), *xy)
-    region = systems.definition(systems.horizontal(crs)).area_of_use
-    if region is None or region.west > region.east:
-        return bool(np.isfinite(longitude))
-    west, south, east, north = np.add(region.bounds, _REGION_MARGIN * np.array([-1, -1, 1, 1]))
-    return bool(west <= longitude <= east and south <= latitude <= north)
 
 
 def _wrong_crs(job: SurveyJob, survey: Survey, photo: Photo, centre: np.ndarray) -> UserError:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-import os
 from dataclasses import dataclass
 
 import numpy as np
 
 from ....protocol.messages import Message, UserError
 from ...formats.crs import ground_metres
+from ...threads import USEFUL_CORES
 from .planning import Plan
 
 _MATCHING_PRECISION = 0.3  # pixels of disparity, one sigma
@@ -19,7 +19,6 @@ _MOST_CELLS = 1e11
 # Seconds of one processor core for a megapixel of overlap, with all that surrounds the matching.
 _CORE_SECONDS = {"fast": 2.5, "sgm": 25.0}
 _CORE_SECONDS_OTHERWISE = 9.0
-_USEFUL_CORES = 8
 
 
 @dataclass(frozen=True)
@@ -59,19 +58,19 @@ class Estimate:
             )
         per_pixel = np.median([pair.height_per_pixel for pair in pairs])
         rate = _CORE_SECONDS.get(plan.job.model, _CORE_SECONDS_OTHERWISE)
-        cores = min(os.cpu_count() or 1, _USEFUL_CORES)
         return cls(
             pixel_size,
             resolution,
             overlap.area * ground_metres(survey.crs, overlap.bounds) ** 2 / 1e6,
             height_precision(float(per_pixel), survey.height_scale),
-            float((areas / sizes**2).sum() / 1e6 * rate / cores + len(pairs)),
+            float((areas / sizes**2).sum() / 1e6 * rate / USEFUL_CORES + len(pairs)),
             # Each pair's tiles; then four bands, as blocks and as the finished files.
             float(5 * areas.sum() + 28 * overlap.area) / resolution**2,
         )
 
     def summary(self, plan: Plan) -> list[Message]:
         bases = [pair.base_to_height for pair in plan.pairs]
+        ends = min(bases), max(bases)
         fitting = [found for found in plan.probes.values() if found.fits]
         return [
             Message(
@@ -81,10 +80,9 @@ class Estimate:
                 area=self.overlap_km2,
             ),
             Message(
-                "Base-to-height ratio {lowest:.2f} to {highest:.2f}. Expect heights good to about "
-                "{precision:.2g}, in cells of {resolution:g} (units of the CRS).",
-                lowest=min(bases),
-                highest=max(bases),
+                "Base-to-height ratio {ratios}. Expect heights good to about {precision:.2g}, in "
+                "cells of {resolution:g} (units of the CRS).",
+                ratios="\N{EN DASH}".join(dict.fromkeys(f"{end:.2f}" for end in ends)),
                 precision=self.height_precision,
                 resolution=self.resolution,
             ),

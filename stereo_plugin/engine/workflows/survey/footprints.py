@@ -10,7 +10,8 @@ import numpy as np
 
 from ....protocol.jobs.survey import SurveyJob
 from ....protocol.messages import UserError
-from ...formats.library import gdal, in_memory, ogr
+from ...formats.crs import parse_map_crs
+from ...formats.library import gdal, in_memory, layer_in_memory
 from ...formats.polygons import Polygons, read_polygons, surroundings
 from ...geometry.frame import FrameView
 from ...geometry.terrain import Terrain
@@ -38,7 +39,7 @@ class Wanted:
         if job.extent:
             if Bounds(*job.extent).is_empty:
                 raise UserError("bad_option", "The extent is empty. Give XMIN YMIN XMAX YMAX.")
-            extent = Polygons.from_bounds(Bounds(*job.extent), job.extent_crs or crs)
+            extent = Polygons.from_bounds(Bounds(*job.extent), parse_map_crs(job.extent_crs or crs))
             areas.append(extent.intersection(surroundings(near, crs, extent.crs)).to_crs(crs))
         inside = reduce(Polygons.intersection, areas) if areas else None
         return cls(inside, read_polygons(job.exclude, crs, near) if job.exclude else None)
@@ -71,14 +72,13 @@ def trace(mask: np.ndarray, grid: Grid) -> Outline:
     raster.WriteArray(mask.astype(np.uint8))
     band = raster.GetRasterBand(1)
     gdal.SieveFilter(band, None, band, int(_SMALLEST_PART * mask.size))
-    store = (ogr.GetDriverByName("MEM") or ogr.GetDriverByName("Memory")).CreateDataSource("")
-    layer = store.CreateLayer("parts")
-    gdal.Polygonize(band, band, layer, -1)
     parts = []
-    for feature in layer:
-        shape = feature.GetGeometryRef().SimplifyPreserveTopology(0.9 * grid.cell_size)
-        shape.Segmentize(max(grid.shape) * grid.cell_size / 24)
-        parts.append([np.array(ring.GetPoints())[:, :2] for ring in shape])
+    with layer_in_memory() as layer:
+        gdal.Polygonize(band, band, layer, -1)
+        for feature in layer:
+            shape = feature.GetGeometryRef().SimplifyPreserveTopology(0.9 * grid.cell_size)
+            shape.Segmentize(max(grid.shape) * grid.cell_size / 24)
+            parts.append([np.array(ring.GetPoints())[:, :2] for ring in shape])
     return parts
 
 

@@ -100,7 +100,7 @@ def height_scale(crs: str) -> float:
 def map_crs(job: SurveyJob, images: Sequence[Image], kind: Kind, cameras: CameraSet | None) -> str:
     grid = images[0].grid
     own = grid.crs if grid else ""
-    given = cameras.crs if cameras else systems.parse_crs(job.crs) if job.crs else ""
+    given = cameras.crs if cameras else systems.parse_map_crs(job.crs) if job.crs else ""
     choices = {Kind.ORTHOPHOTOS: [own, given], Kind.FRAMES: [given, own], Kind.SATELLITE: [given]}
     for crs in choices[kind]:
         if systems.is_projected(crs):

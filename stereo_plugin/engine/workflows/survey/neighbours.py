@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ...geometry.frame import FrameView
+from ...statistics import spread_out
 from .footprints import Wanted
-from .pairs import Indices, no_base, spread_out
+from .pairs import Indices, no_base
 from .photos import Photo
 
 _PARTNERS = 3

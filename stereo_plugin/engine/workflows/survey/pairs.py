@@ -102,18 +102,6 @@ def choose_pairs(
     return sorted(pairs, key=lambda pair: pair.indices)
 
 
-def spread_out(points: np.ndarray, count: int) -> list[int]:
-    """The indices of up to `count` points that lie far apart, starting from the middle."""
-    chosen: list[int] = []
-    distances = -np.linalg.norm(points - np.median(points, axis=0), axis=1)
-    for _ in range(min(count, len(points))):
-        chosen.append(int(distances.argmax()))
-        to_last = np.linalg.norm(points - points[chosen[-1]], axis=1)
-        distances = np.minimum(distances, to_last) if len(chosen) > 1 else to_last
-        distances[chosen] = -1
-    return chosen
-
-
 class _Board:
     """The footprints as masks on one coarse grid, where overlaps cost next to nothing."""
 

@@ -16,11 +16,12 @@ from ...formats.crs import ELLIPSOIDAL, vertical_datum
 from ...formats.images import Image
 from ...formats.polygons import Polygons
 from ...geometry.terrain import Terrain
+from ...statistics import spread_out
 from . import diagnosis
 from .footprints import Outline, Wanted, footprint, outline_of, union_of
 from .inputs import Survey, open_survey
 from .neighbours import first_trials
-from .pairs import Indices, Pair, choose_pairs, spread_out
+from .pairs import Indices, Pair, choose_pairs
 from .probing import Probe, probe
 from .recognition import kind_of, open_images
 

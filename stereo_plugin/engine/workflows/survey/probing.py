@@ -14,8 +14,9 @@ from ...geometry.terrain import Terrain
 from ...geometry.ties import find_ties
 from ...geometry.triangulation import parallax_rate, triangulate
 from ...grid import Window
+from ...statistics import NMAD_PER_MAD, spread_out
 from .footprints import STEEPEST_SLOPE
-from .pairs import LEAST_BASE, spread_out
+from .pairs import LEAST_BASE
 from .photos import Photo, Photos
 
 # Pixels across the row that are removed. A satellite's pointing error is a harmless shift, but an
@@ -72,7 +73,7 @@ def probe(photos: Photos, height: float, downscale: int) -> Probe:
         # Pointing errors are large, and the pairs of a triplet must stay together on the map.
         row_error = replace(row_error, left_share=0)
     modelled = row_error.at(points) / pixel_size
-    residual = 1.4826 * float(np.median(np.abs(misses / pixel_size - modelled)))
+    residual = NMAD_PER_MAD * float(np.median(np.abs(misses / pixel_size - modelled)))
     error = float(np.sqrt(np.mean(modelled**2)))
     fits = error <= limit and residual <= 1 and row_error.twist <= 0.03
     return Probe(ground, seen, pixel_size, row_error, error, residual, fits)

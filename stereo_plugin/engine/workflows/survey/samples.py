@@ -13,8 +13,8 @@ from ....protocol.events import Progress, Report
 from ....protocol.jobs.survey import SurveyJob
 from ....protocol.messages import Message
 from ...matching.matcher import Matcher
+from ...statistics import spread_out
 from ...surface.tile import measure, rectify
-from .pairs import spread_out
 from .planning import Plan
 from .scouting import Scout
 
