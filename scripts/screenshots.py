@@ -64,6 +64,7 @@ def tour(iface, plugin, folder, pictures):
     yield 2  # QGIS indexes the LiDAR, and says so
     yield from guide.shoot("images")
     yield from guide.run(dock.reconstruct, "reconstruct")
+    dock.reconstruct.folder.editor.lineEdit().setPlaceholderText("stereo_dsm")  # not this machine's
     yield from guide.shoot("reconstruct")
     yield from guide.run(dock.evaluate, "score")
     yield from guide.shoot("evaluate")

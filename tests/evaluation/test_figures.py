@@ -97,8 +97,8 @@ def test_area_agrees_with_geos(seed):
     random = np.random.default_rng(seed)
     scatter = ",".join(f"{WEST + x} {NORTH + y}" for x, y in random.uniform(0, 100, (40, 2)))
     shape = ogr.CreateGeometryFromWkt(f"LINESTRING ({scatter})").Buffer(2, 2)
-    rim = ogr.ForceToMultiLineString(shape.Clone()).GetGeometryRef(0).Clone()
-    near_edges = np.repeat(rim.GetPoints(), 8, axis=0)
+    rims = ogr.ForceToMultiLineString(shape.Clone())
+    near_edges = np.repeat(rims.GetGeometryRef(0).GetPoints(), 8, axis=0)
     near_edges += random.normal(0, 0.05, near_edges.shape)
     x, y = np.vstack([near_edges, random.uniform(-10, 110, (600, 2)) + np.array([WEST, NORTH])]).T
     points = (ogr.CreateGeometryFromWkt(f"POINT ({a} {b})") for a, b in zip(x, y, strict=True))

@@ -180,4 +180,6 @@ def test_refusals_leave_the_files_alone(export):
         export(resolution=1e-4)
     with pytest.raises(UserError, match="no map coordinates"):
         export(crs="EPSG:5703")
+    with pytest.raises(UserError, match="--sheets"):
+        export(sheet_field="name")
     np.testing.assert_array_equal(open_heights(out.source).read(), export.heights)

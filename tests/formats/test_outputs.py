@@ -92,3 +92,14 @@ except UserError as error:
     )
     assert full.stdout == "unwritable\n" and "Traceback" not in full.stderr
     assert output.read_text() == "old" and list(output.parent.iterdir()) == [output]
+
+
+def test_a_raster_that_windows_keeps_locked_is_named_and_spared(tmp_path, monkeypatch):
+    def locked(draft, target):
+        raise PermissionError
+
+    (tmp_path / "dsm.tif").write_text("on the map")
+    monkeypatch.setattr("pathlib.Path.replace", locked)
+    with pytest.raises(UserError, match=r"dsm\.tif .* Remove its layer"), Outputs() as outputs:
+        outputs.claim(tmp_path / "dsm.tif").write_text("new")
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["on the map"]

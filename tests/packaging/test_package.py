@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -6,6 +7,7 @@ from zipfile import ZipFile
 import tomllib
 
 from scripts.package import ROOT, metadata, package
+from tests.evaluation.files import write_dsm
 
 RESOURCES = {
     f"stereo_plugin/{path.relative_to(ROOT).as_posix()}"
@@ -36,3 +38,21 @@ def test_the_wheel_carries_every_module_and_resource(tmp_path):
 def test_plugin_and_wheel_have_one_version():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     assert metadata()["version"] == project["version"]
+
+
+def test_the_engine_runs_from_a_folder_that_it_cannot_write_to(tmp_path):
+    ZipFile(package(tmp_path)).extractall(tmp_path)
+    # Root ignores rights, but nobody can make a folder where a file has its name.
+    for module in list((tmp_path / "stereo_plugin").rglob("__init__.py")):
+        module.with_name("__pycache__").touch()
+    before = set((tmp_path / "stereo_plugin").rglob("*"))
+    write_dsm(tmp_path / "holed.tif", [[1, 1, 1], [1, float("nan"), 1], [1, 1, 1]])
+    code = "import sys; from stereo_plugin.engine.cli import main; sys.exit(main())"
+    subprocess.run(
+        [sys.executable, "-c", code, "export", "holed.tif", "--fill", "-o", "filled.tif"],
+        cwd=tmp_path,
+        env=os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache")},
+        check=True,
+    )
+    assert set((tmp_path / "stereo_plugin").rglob("*")) == before
+    assert list((tmp_path / "cache").rglob("filling*.nbc"))

@@ -160,6 +160,7 @@ def test_without_cameras_the_positions_can_be_typed(analyst, dock, small_town):
     dock.images.form["cameras"].set_value(None)
     analyst.await_check()
     assert dock.images.calibration["calibrate_on"].isVisible()
+    assert "Cameras are needed, even for orthophotos" in dock.images.verdict.text()
     analyst.click(dock.images.type_positions)
     dialog = dock.images.findChild(QDialog)
     dialog.accept()

@@ -83,7 +83,7 @@ def _exact_transformer(source: str, target: str) -> Transformer | None:
 
 def _refusal(source: str, target: str, x: float, y: float) -> UserError:
     longitude, latitude = map(float, transform_xy(source, geographic(source), x, y))
-    place = AreaOfInterest(longitude, latitude, longitude, latitude)
+    place = AreaOfInterest(longitude, latitude, longitude + 0.001, latitude + 0.001)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of the missing grid that is being looked for
         ways = TransformerGroup(source, target, area_of_interest=place, allow_ballpark=False)

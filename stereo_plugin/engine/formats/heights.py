@@ -164,8 +164,13 @@ def open_heights(source: str | PathLike[str]) -> HeightRaster:
     return HeightRaster(file, grid, metres, filled=filled)
 
 
-def resample(values: np.ndarray, source: Grid, target: Grid, method: str) -> np.ndarray:
-    """Float32 values with NaN for no data, from one grid onto another."""
+def resample(
+    values: np.ndarray, source: Grid, target: Grid, method: str, voids_spread: bool = False
+) -> np.ndarray:
+    """Float32 values with NaN for no data, from one grid onto another.
+
+    With `voids_spread`, a cell is empty if any of its sources is; that is several times as fast.
+    """
     before, after = in_memory(source, gdal.GDT_Float32), in_memory(target, gdal.GDT_Float32)
     if source.crs and target.crs and not same_horizontal(source.crs, target.crs):
         before.SetSpatialRef(spatial_reference(horizontal(source.crs)))
@@ -176,13 +181,14 @@ def resample(values: np.ndarray, source: Grid, target: Grid, method: str) -> np.
     middle = target.subgrid(Window(target.width // 2, target.height // 2, 1, 1))
     x, y = transform_xy(target.crs, source.crs, *middle.bounds.corners())
     scale = np.fmin(round(source.cell_size / np.hypot(x[1] - x[0], y[1] - y[0]), 2), 1) or 0.01
+    nodata = np.nan if np.isnan(values).any() and not voids_spread else None
     gdal.Warp(
         after,
         before,
         resampleAlg=method,
-        srcNodata=np.nan,
-        dstNodata=np.nan,
+        srcNodata=nodata,
+        dstNodata=nodata,
         errorThreshold=0.001,
-        warpOptions=[f"XSCALE={scale}", f"YSCALE={scale}"],
+        warpOptions=[f"XSCALE={scale}", f"YSCALE={scale}", "NUM_THREADS=ALL_CPUS"],
     )
     return after.ReadAsArray()

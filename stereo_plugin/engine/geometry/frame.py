@@ -9,7 +9,7 @@ import numpy as np
 
 from ..cameras import Interior
 from .terrain import along_ray
-from .views import View, invert, slope_of
+from .views import View, invert, slope_of, times
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +49,13 @@ class FrameView(View):
         """Right and down from the optical axis, in focal lengths, before distortion."""
         offsets = points - self.centre
         if self.curvature:
-            radius, level = self.curvature.radius, offsets[..., :2] @ self.curvature.map_to_ground
+            radius, level = (
+                self.curvature.radius,
+                times(offsets[..., :2], self.curvature.map_to_ground),
+            )
             offsets[..., :2] = level * (1 + points[..., 2:] / radius)
             offsets[..., 2] -= (offsets[..., :2] ** 2).sum(axis=-1) / (2 * radius)
-        camera = offsets @ self.rotation
+        camera = times(offsets, self.rotation)
         depth = np.where(camera[..., 2:] < 0, -camera[..., 2:], np.nan)
         return camera[..., :2] * (1, -1) / depth
 

@@ -11,7 +11,7 @@ from ..grid import Window
 from .row_error import RowError
 from .terrain import Terrain, along_ray
 from .triangulation import across, parallax_rate
-from .views import View, at_height
+from .views import View, at_height, times
 
 LEFT, RIGHT = 0, 1
 
@@ -45,7 +45,7 @@ class Rectification:
     def to_ground(self, pixels: np.ndarray) -> np.ndarray:
         """The points (..., 3) of the guide that rectified pixels show."""
         along, down = np.moveaxis(pixels * self.pixel_size, -1, 0)
-        offsets = np.stack([along, down * self._spacing(along)], axis=-1) @ self.axes
+        offsets = times(np.stack([along, down * self._spacing(along)], axis=-1), self.axes)
         level = at_height(self.origin[:2] + offsets, self.origin[2])
         return level if self._is_flat else self.guide.meet(level, self._upright(level))
 

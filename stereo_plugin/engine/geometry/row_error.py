@@ -40,7 +40,7 @@ class RowError:
         return float(np.hypot(*self.coefficients[1:3]) / _half_size(self.bounds))
 
     def at(self, points: np.ndarray) -> np.ndarray:
-        return _terms(points, self.bounds) @ self.coefficients
+        return np.einsum("...t,t", _terms(points, self.bounds), self.coefficients)
 
 
 def _half_size(bounds: Bounds) -> float:

@@ -46,6 +46,11 @@ def at_height(xy: np.ndarray, height: np.ndarray | float) -> np.ndarray:
     return np.concatenate([xy, np.broadcast_to(height, xy.shape[:-1])[..., None]], axis=-1)
 
 
+def times(vectors: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """As `@`, without BLAS, whose threads would take the cores from a running matcher."""
+    return np.einsum("...i,ij->...j", vectors, matrix)
+
+
 def derivatives(mapping: Mapping, at: np.ndarray, count: int, step: float) -> list[np.ndarray]:
     """Of a mapping to (..., 2), by each of its first `count` coordinates."""
     offsets = np.eye(at.shape[-1])[:count] * (step / 2)

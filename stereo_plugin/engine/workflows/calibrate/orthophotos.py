@@ -15,7 +15,6 @@ from ...formats.crs import metres_per_unit, transform_bounds, transform_xy
 from ...formats.heights import resample
 from ...formats.images import Image
 from ...formats.polygons import Polygons
-from ...geometry.rectification import window_around
 from ...geometry.ties import find_ties
 from ...grid import Grid, Window
 from ...matching.matcher import Matcher
@@ -57,7 +56,8 @@ class Orthophoto:
         window = reduced.window_of(transform_bounds(self.crs, reduced.crs, target.bounds))
         window = window.intersection(reduced.window).padded(3)
         grey = self.image.read_grey(window, factor)
-        return resample(grey, reduced.subgrid(window), replace(target, crs=self.crs), "cubic")
+        target = replace(target, crs=self.crs)
+        return resample(grey, reduced.subgrid(window), target, "cubic", voids_spread=True)
 
 
 @dataclass(frozen=True)
@@ -120,13 +120,15 @@ class OrthoPair:
         """How far ahead along the rows the first image shows each cell, in map units, or NaN."""
         images = np.stack([self.first.read(grid), self.second.read(grid)])
         parallax = np.full(grid.shape, np.nan, np.float32)
-        common = window_around(np.argwhere(np.isfinite(images).all(axis=0))[:, ::-1], _CONTEXT)
-        rows, columns = common.intersection(grid.window).slices
+        common = np.isfinite(images).all(axis=0)
+        if not common.any():
+            return parallax
+        rows, columns = (_span(common.any(axis)) for axis in (1, 0))
         first, second = torch.from_numpy(images[:, rows, columns].copy())
-        if first.numel() and not search:
+        if not search:
             with suppress(UserError):  # water or cloud has no range; other places may do
                 search = matcher.find_range(first, second)
-        if first.numel() and search:
+        if search:
             disparity = matcher.match(first, second, search).disparity
             parallax[rows, columns] = disparity.cpu().numpy() * grid.cell_size
         return parallax
@@ -134,6 +136,12 @@ class OrthoPair:
     def _probes(self, count: int) -> np.ndarray:
         middle = self.places.mean(axis=0)
         return middle + 0.7 * (self.places[spread_out(self.places, count, middle)] - middle)
+
+
+def _span(lines: np.ndarray) -> slice:
+    """From the first true line to the last, with context."""
+    first, last = np.flatnonzero(lines)[[0, -1]]
+    return slice(max(first - _CONTEXT, 0), last + 1 + _CONTEXT)
 
 
 def open_orthophotos(job: SurveyJob, images: Sequence[Image]) -> list[Orthophoto]:
