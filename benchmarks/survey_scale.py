@@ -17,7 +17,7 @@ from .tables import publish
 # Width, height and count of the frames, and the model.
 CASES = {
     "100-mpx": (7680, 13824, 2, "accurate"),
-    "450-mpx": (17004, 26460, 2, "fast"),
+    "450-mpx": (17004, 26460, 2, "accurate"),
     "3-images": (1920, 3456, 3, "fast"),
     "30-images": (1920, 3456, 30, "fast"),
 }

@@ -8,6 +8,7 @@ import pytest
 from pyproj import Transformer
 from scipy import ndimage
 
+from benchmarks.large_frames import write_large_frames
 from stereo_plugin.engine.formats.cog import read_record, write_cog
 from stereo_plugin.engine.formats.crs import same_horizontal
 from stereo_plugin.engine.formats.heights import open_heights
@@ -17,7 +18,9 @@ from stereo_plugin.engine.formats.polygons import Polygons
 from stereo_plugin.engine.matching.matcher import Matcher
 from stereo_plugin.engine.synthetic.survey import CRS, ORIGIN, Survey, SurveyPlan
 from stereo_plugin.engine.workflows.sample import write_survey
+from stereo_plugin.engine.workflows.survey.planning import Plan
 from stereo_plugin.engine.workflows.survey.samples import sample_tiles
+from stereo_plugin.engine.workflows.survey.scouting import Scout
 from stereo_plugin.protocol.events import Note, ignore
 from stereo_plugin.protocol.jobs.check import Check
 from stereo_plugin.protocol.messages import UserError
@@ -220,3 +223,12 @@ def test_sampled_tiles_are_rectified_and_within_their_range(frames):
     assert len({tile.place for tile in tiles}) == 2
     matches = matcher.match(*tiles[0][:3])
     assert matches.disparity.isfinite().sum() > 0.6 * tiles[0].left.isfinite().sum()
+
+
+def test_a_low_cameras_overview_does_not_reach_far_beyond_its_frames(tmp_path):
+    frames = write_large_frames(tmp_path, width=480, height=1200, bands=1)
+    job = Check(images=tuple(map(str, frames)), cameras=str(tmp_path / "cameras.csv"))
+    plan = Plan(job, ignore)
+    plan.check()
+    scout = Scout.of(plan.pairs[0], plan.probe_of(plan.pairs[0]))
+    assert 1200 < scout.load().tile.shape[0] * scout.reduction < 1600

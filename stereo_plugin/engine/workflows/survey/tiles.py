@@ -136,9 +136,12 @@ class Layout:
             ground + np.outer([box.lowest, min(box.highest, ceiling)], [0, 0, 1])[:, None, None]
         )
         seen = [rectification.locate(side, points) for side in (LEFT, RIGHT)]
-        left, right = (window_around(pixels, _CONTEXT) for pixels in seen)
+        left, right = (
+            self._within_image(rectification, side, window_around(seen[side], _CONTEXT))
+            for side in (LEFT, RIGHT)
+        )
         disparities = seen[LEFT][..., 0] - seen[RIGHT][..., 0] - (left.col - right.col)
-        if np.isnan(disparities).all():
+        if left.is_empty or right.is_empty or np.isnan(disparities).all():
             return None
         left = replace(left, width=max(left.width, right.width))
         search = (
@@ -146,6 +149,13 @@ class Layout:
             math.ceil(np.nanmax(disparities)) + _ABOVE,
         )
         return [left, replace(left, col=right.col)], search
+
+    def _within_image(self, rectification: Rectification, side: int, window: Window) -> Window:
+        """Under a low camera, the greatest heights sought appear far outside the frame."""
+        photo, nodes = self.pair.photos[side], nodes_of(window, _CONTEXT)
+        pixels = photo.view.world_to_pixel(rectification.to_ground(nodes))
+        is_inside = (np.abs(pixels - photo.middle) <= photo.middle).all(axis=-1)
+        return window.intersection(window_around(nodes[is_inside], 2 * _CONTEXT))
 
 
 def subdivisions(pixel_size: float, cell_size: float) -> int:
