@@ -23,10 +23,10 @@ def reuse_freed_memory() -> None:
 
 
 def forget_shapes() -> None:
-    """For tiles of unequal sizes. It must come before the process's first convolution.
+    """For a run of many tiles. It must come before the process's first convolution.
 
     torch and oneDNN cache a plan for each shape. Those would land in the freed buffers and split
-    them, so that every tile needed more memory than the last.
+    them, so that later tiles needed more memory than the first.
     """
     os.environ.setdefault("LRU_CACHE_CAPACITY", "1")
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "0")

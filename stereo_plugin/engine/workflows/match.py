@@ -10,11 +10,13 @@ from ..formats.images import Image, open_image
 from ..formats.outputs import Outputs
 from ..grid import Grid
 from ..matching.matcher import Matcher
+from ..matching.memory import forget_shapes
 
 _MOST_MEGAPIXELS = 500
 
 
 def run(job: Match, report: Report) -> Result:
+    forget_shapes()
     with Outputs(inputs=[job.left, job.right, job.model]) as outputs:
         draft = outputs.claim(job.output)
         confidence_draft = outputs.claim(job.confidence) if job.confidence else None
