@@ -24,7 +24,7 @@ from .tiling import Tile, plan_tiles
 
 CONFIDENCE_THRESHOLD = 0.25
 WIDEST_RANGE = 4096
-_TILE_BYTES = 1.1e9
+_TILE_BYTES = 1.05e9
 _TILE_PIXELS = 1.6e6  # larger tiles save little of their margins
 _BATCH_BYTES = 12e9  # more gains nothing, and would bring tensors near 2**31 elements
 _GPU_OVERHEAD = 2  # the torch form holds more volumes at once, and free memory comes in pieces
