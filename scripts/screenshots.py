@@ -56,6 +56,15 @@ class Guide:
         (widget or self.window).grab().save(str(Path(self.pictures, f"{name}.png")))
 
 
+def hide_folder(panel, folder):
+    """The temporary folder's name would mean nothing to a reader."""
+    from qgis.PyQt.QtWidgets import QLabel
+
+    panel.folder.editor.lineEdit().setPlaceholderText("stereo_dsm")
+    for label in panel.findChildren(QLabel):
+        label.setText(label.text().replace(f"{folder}/", ""))
+
+
 def tour(iface, plugin, folder, pictures):
     guide = Guide(iface, plugin, folder, pictures)
     dock = guide.dock
@@ -64,7 +73,7 @@ def tour(iface, plugin, folder, pictures):
     yield 2  # QGIS indexes the LiDAR, and says so
     yield from guide.shoot("images")
     yield from guide.run(dock.reconstruct, "reconstruct")
-    dock.reconstruct.folder.editor.lineEdit().setPlaceholderText("stereo_dsm")  # not this machine's
+    hide_folder(dock.reconstruct, folder)
     yield from guide.shoot("reconstruct")
     yield from guide.run(dock.evaluate, "score")
     yield from guide.shoot("evaluate")
