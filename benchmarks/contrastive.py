@@ -77,7 +77,6 @@ def main() -> None:
     parser.add_argument("--runs", nargs="+", choices=RUNS, default=RUNS)
     parser.add_argument("--keep", type=Path, help="a folder for the models")
     arguments = parser.parse_args()
-    torch.set_num_threads(1)
     pairs = read_set("kitti")
     taught, scored = pairs[:TRAINING_PAIRS], pairs[TRAINING_PAIRS:]
     tiles = [TilePair(images_of(pair), pair.search, range(0)) for pair in taught]

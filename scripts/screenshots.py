@@ -62,7 +62,7 @@ def hide_folder(panel, folder):
 
     panel.folder.editor.lineEdit().setPlaceholderText("stereo_dsm")
     for label in panel.findChildren(QLabel):
-        label.setText(label.text().replace(f"{folder}/", ""))
+        label.setText(label.text().replace("\N{ZERO WIDTH SPACE}", "").replace(f"{folder}/", ""))
 
 
 def tour(iface, plugin, folder, pictures):
