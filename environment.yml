@@ -18,6 +18,9 @@ dependencies:
   - laspy
   - lazrs-python
   - pyproj
+  - shapely
+  - platformdirs
+  - charset-normalizer
   - pyyaml
   - matplotlib-base
   - tqdm

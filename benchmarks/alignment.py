@@ -10,10 +10,10 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from stereo_plugin.engine.commands import evaluate
+from stereo_plugin.engine.commands.sample import write_lidar
 from stereo_plugin.engine.formats.cog import write_cog
 from stereo_plugin.engine.synthetic.survey import Survey, SurveyPlan
-from stereo_plugin.engine.workflows import evaluate
-from stereo_plugin.engine.workflows.sample import write_lidar
 from stereo_plugin.protocol.events import ignore
 from stereo_plugin.protocol.jobs.evaluate import Evaluate
 

@@ -9,9 +9,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from stereo_plugin.engine.commands import evaluate, reconstruct
+from stereo_plugin.engine.commands.sample import write_survey
 from stereo_plugin.engine.synthetic.survey import Survey, SurveyPlan
-from stereo_plugin.engine.workflows import evaluate, reconstruct
-from stereo_plugin.engine.workflows.sample import write_survey
 from stereo_plugin.protocol.events import ignore
 from stereo_plugin.protocol.jobs.evaluate import Evaluate
 from stereo_plugin.protocol.jobs.reconstruct import Reconstruct

@@ -14,13 +14,13 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks.tables import publish
+from stereo_plugin.engine.commands import changes, reconstruct
+from stereo_plugin.engine.commands.sample import write_lidar, write_survey
+from stereo_plugin.engine.core.grid import Bounds, Grid
 from stereo_plugin.engine.formats.polygons import Polygons, polygons_of
 from stereo_plugin.engine.formats.vectors import open_layer
-from stereo_plugin.engine.grid import Bounds, Grid
 from stereo_plugin.engine.synthetic.laser import scan
 from stereo_plugin.engine.synthetic.survey import CRS, ORIGIN, Survey, SurveyPlan
-from stereo_plugin.engine.workflows import changes, reconstruct
-from stereo_plugin.engine.workflows.sample import write_lidar, write_survey
 from stereo_plugin.protocol.events import ignore
 from stereo_plugin.protocol.jobs.changes import Changes
 from stereo_plugin.protocol.jobs.reconstruct import Reconstruct

@@ -9,8 +9,8 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from stereo_plugin.engine.core.grid import Grid
 from stereo_plugin.engine.formats.cog import CogWriter
-from stereo_plugin.engine.grid import Grid
 
 CASES = {
     "copy": [],

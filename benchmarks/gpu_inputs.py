@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from scipy.ndimage import gaussian_filter
 
-from stereo_plugin.engine.grid import Grid
+from stereo_plugin.engine.core.grid import Grid
 from stereo_plugin.engine.learning.crops import Batch
 from stereo_plugin.engine.matching.features import standardised
 from stereo_plugin.engine.surface.tile import Side, Tile

@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from stereo_plugin.engine.commands.sample import write_cameras
+from stereo_plugin.engine.core.grid import Bounds, Grid
 from stereo_plugin.engine.formats.cog import CogWriter, write_cog
-from stereo_plugin.engine.grid import Bounds, Grid
 from stereo_plugin.engine.synthetic.materials import Material, material_table, paint, texture_bank
 from stereo_plugin.engine.synthetic.planner import Relief, Terrain
 from stereo_plugin.engine.synthetic.render import Pinhole
 from stereo_plugin.engine.synthetic.shapes import Plot, Solid, sheet, solid_triangles
 from stereo_plugin.engine.synthetic.survey import CRS, ORIGIN, Exposure
 from stereo_plugin.engine.synthetic.town import from_above
-from stereo_plugin.engine.workflows.sample import write_cameras
 
 TEXTURE_AXES = np.array([[[0.8, 0.6, 0.5], [-0.6, 0.8, 0.5]]])  # no repeat falls along a row
 

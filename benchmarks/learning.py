@@ -11,9 +11,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+from stereo_plugin.engine.commands import evaluate, learn, reconstruct
 from stereo_plugin.engine.matching.matcher import Matcher
 from stereo_plugin.engine.matching.model_file import checksum, read_model
-from stereo_plugin.engine.workflows import evaluate, learn, reconstruct
 from stereo_plugin.protocol.events import ignore
 from stereo_plugin.protocol.jobs.evaluate import Evaluate
 from stereo_plugin.protocol.jobs.learn import Learn

@@ -89,11 +89,11 @@ def tour(iface, plugin, folder, *towns):
 
 def generate(town: Path, side: int) -> Path:
     """The engine is imported here, because QGIS loads this module too."""
+    from stereo_plugin.engine.commands.sample import SAMPLE, write_survey
+    from stereo_plugin.engine.core.grid import Grid
     from stereo_plugin.engine.formats.cog import write_cog
-    from stereo_plugin.engine.grid import Grid
     from stereo_plugin.engine.synthetic.pairs import aerial_pair
     from stereo_plugin.engine.synthetic.survey import Survey
-    from stereo_plugin.engine.workflows.sample import SAMPLE, write_survey
 
     if not (town / "lidar.laz").exists():
         write_survey(town, Survey(replace(SAMPLE, seed=77, size=side)))

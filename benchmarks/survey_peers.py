@@ -16,12 +16,12 @@ from pathlib import Path
 
 import numpy as np
 
+from stereo_plugin.engine.block.opening import Kind, open_survey
+from stereo_plugin.engine.block.recognition import open_images
+from stereo_plugin.engine.core.grid import Bounds, Grid
 from stereo_plugin.engine.formats.cog import read_record, write_cog
 from stereo_plugin.engine.formats.heights import open_heights
 from stereo_plugin.engine.formats.polygons import Polygons
-from stereo_plugin.engine.grid import Bounds, Grid
-from stereo_plugin.engine.workflows.survey.inputs import Kind, open_survey
-from stereo_plugin.engine.workflows.survey.recognition import open_images
 
 from .surveys import CASES, SURVEYS, against_heights, job_for
 from .tables import publish

@@ -44,9 +44,9 @@ def generate(folder: Path, width: int, height: int, count: int) -> None:
 def measure(folder: Path, model: str) -> list[str]:
     """The measured cells of a row. Imports count as time outside matching."""
     start, matching = time.perf_counter(), []
+    from stereo_plugin.engine.commands import reconstruct
     from stereo_plugin.engine.formats.heights import open_heights
     from stereo_plugin.engine.matching.matcher import Matcher
-    from stereo_plugin.engine.workflows import reconstruct
     from stereo_plugin.protocol.events import ignore
     from stereo_plugin.protocol.jobs.reconstruct import Reconstruct
 

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stereo_plugin.engine.commands import evaluate, reconstruct
 from stereo_plugin.engine.formats.heights import open_heights
 from stereo_plugin.engine.formats.polygons import Polygons
-from stereo_plugin.engine.workflows import evaluate, reconstruct
 from stereo_plugin.protocol.events import ignore
 from stereo_plugin.protocol.jobs.evaluate import Evaluate
 from stereo_plugin.protocol.jobs.reconstruct import Reconstruct

@@ -12,9 +12,9 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
+from stereo_plugin.engine.core.shading import hillshade
 from stereo_plugin.engine.formats.heights import open_heights
 from stereo_plugin.engine.formats.images import open_image
-from stereo_plugin.engine.surface.shading import hillshade
 
 ROOT = Path(__file__).resolve().parents[1]
 

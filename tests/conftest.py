@@ -22,8 +22,8 @@ def shared_data():
 @pytest.fixture(scope="session")
 def small_town(tmp_path_factory):
     """The `SurveyFiles` of a generated pair, 64 m across at 0.2 m, with frames and true DSM."""
+    from stereo_plugin.engine.commands.sample import write_survey
     from stereo_plugin.engine.synthetic.survey import Survey, SurveyPlan
-    from stereo_plugin.engine.workflows.sample import write_survey
 
     folder = tmp_path_factory.mktemp("small town é")
     return write_survey(folder, Survey(SurveyPlan()), frames=True, truth=True)

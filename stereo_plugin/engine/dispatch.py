@@ -16,7 +16,7 @@ def carry_out(kind: type[Job], values: dict[str, Any], report: Report) -> Result
     try:
         job = kind.from_values(values)
         # Imported late, so that light jobs start without torch.
-        workflow = import_module(f"{__package__}.workflows.{job.command}")
+        workflow = import_module(f"{__package__}.commands.{job.command}")
         return workflow.run(job, report)
     except UserError as error:
         return Failure(error.code, error.message)

@@ -59,7 +59,7 @@ def option(kind: Kind, label: str, help: str, default: Any = MISSING, **details:
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    """One command with its settings. `engine.workflows.<command>.run` carries it out."""
+    """One command with its settings. `engine.commands.<command>.run` carries it out."""
 
     command: ClassVar[str]
     title: ClassVar[str]

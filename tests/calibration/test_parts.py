@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stereo_plugin.engine.calibration.blocks import Board, Patches
-from stereo_plugin.engine.calibration.direction import parallax_axis
-from stereo_plugin.engine.calibration.ground import grid_ground
+from stereo_plugin.engine.core.grid import Bounds, Grid
 from stereo_plugin.engine.formats.polygons import Polygons
-from stereo_plugin.engine.grid import Bounds, Grid
+from stereo_plugin.engine.orientation.lidar.blocks import Board, Patches
+from stereo_plugin.engine.orientation.lidar.direction import parallax_axis
+from stereo_plugin.engine.orientation.lidar.ground import grid_ground
 
 
 def on_a_slope(xy):

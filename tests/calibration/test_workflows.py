@@ -6,13 +6,13 @@ import laspy
 import numpy as np
 import pytest
 
+from stereo_plugin.engine.commands import evaluate, parallax, reconstruct
+from stereo_plugin.engine.commands.sample import write_survey
 from stereo_plugin.engine.evaluation.area import Area
 from stereo_plugin.engine.formats.cog import read_record, write_cog
 from stereo_plugin.engine.formats.heights import open_heights
 from stereo_plugin.engine.formats.images import open_image
 from stereo_plugin.engine.synthetic.survey import Survey, SurveyPlan
-from stereo_plugin.engine.workflows import evaluate, parallax, reconstruct
-from stereo_plugin.engine.workflows.sample import write_survey
 from stereo_plugin.protocol.events import ignore
 from stereo_plugin.protocol.jobs.evaluate import Evaluate
 from stereo_plugin.protocol.jobs.parallax import Parallax

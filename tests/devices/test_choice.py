@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from stereo_plugin.engine.commands import doctor
 from stereo_plugin.engine.matching import devices
 from stereo_plugin.engine.matching.self_check import Disagreement
 from stereo_plugin.engine.matching.verdicts import Verdicts
-from stereo_plugin.engine.workflows import doctor
 from stereo_plugin.protocol.events import DeviceUsed, Note, ignore
 from stereo_plugin.protocol.jobs.doctor import Doctor
 from stereo_plugin.protocol.messages import UserError

@@ -7,9 +7,9 @@ import laspy
 import numpy as np
 import pyproj
 
+from stereo_plugin.engine.commands import evaluate as workflow
+from stereo_plugin.engine.core.grid import Grid
 from stereo_plugin.engine.formats.cog import write_cog
-from stereo_plugin.engine.grid import Grid
-from stereo_plugin.engine.workflows import evaluate as workflow
 from stereo_plugin.protocol.events import ignore
 from stereo_plugin.protocol.jobs.evaluate import Evaluate
 

@@ -3,9 +3,9 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
+from stereo_plugin.engine.commands import changes as workflow
 from stereo_plugin.engine.formats.library import gdal
 from stereo_plugin.engine.formats.vectors import open_layer
-from stereo_plugin.engine.workflows import changes as workflow
 from stereo_plugin.protocol.events import ignore
 from stereo_plugin.protocol.jobs.changes import Changes
 from stereo_plugin.protocol.messages import UserError

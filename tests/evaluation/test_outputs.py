@@ -93,6 +93,6 @@ def test_the_summary_states_scope_and_shift(scene, capsys):
 
 
 def test_neither_job_loads_torch():
-    modules = "stereo_plugin.engine.workflows.evaluate, stereo_plugin.engine.workflows.changes"
+    modules = "stereo_plugin.engine.commands.evaluate, stereo_plugin.engine.commands.changes"
     code = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

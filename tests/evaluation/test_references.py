@@ -8,9 +8,9 @@ import laspy
 import numpy as np
 import pytest
 
+from stereo_plugin.engine.core.grid import Bounds
 from stereo_plugin.engine.formats.references import las, open_reference
 from stereo_plugin.engine.formats.references.subset import matches
-from stereo_plugin.engine.grid import Bounds
 from stereo_plugin.protocol.jobs.evaluate import ReferenceJob
 from stereo_plugin.protocol.messages import UserError
 from stereo_plugin.protocol.references import ReferenceSource

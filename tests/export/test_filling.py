@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stereo_plugin.engine.surface.filling import fill_holes
+from stereo_plugin.engine.products.filling import fill_holes
 
 ROWS, COLS = np.indices((40, 50), dtype="float32")
 

@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stereo_plugin.engine.cameras import RADIANS_PER, Interior
+from stereo_plugin.engine.commands import cameras as preview
+from stereo_plugin.engine.core.cameras import RADIANS_PER, Interior
 from stereo_plugin.engine.formats.cameras import read_cameras
 from stereo_plugin.engine.formats.cameras.names import NameIndex
 from stereo_plugin.engine.formats.crs import same_horizontal, vertical_datum
 from stereo_plugin.engine.formats.images import list_images, open_image
 from stereo_plugin.engine.formats.tables import open_table
-from stereo_plugin.engine.workflows import cameras as preview
 from stereo_plugin.protocol.events import ignore
 from stereo_plugin.protocol.jobs.cameras import ListCameras
 from stereo_plugin.protocol.jobs.survey import SurveyJob

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stereo_plugin.engine.core.grid import Bounds
 from stereo_plugin.engine.formats.references import open_reference
-from stereo_plugin.engine.grid import Bounds
 from stereo_plugin.protocol.jobs.evaluate import ReferenceJob
 from stereo_plugin.protocol.messages import UserError
 from tests.evaluation.files import CRS, NORTH, WEST, write_cloud

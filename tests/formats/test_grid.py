@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stereo_plugin.engine.core.grid import Bounds, Grid, Window
 from stereo_plugin.engine.formats.library import gdal
-from stereo_plugin.engine.grid import Bounds, Grid, Window
 
 offsets, sizes = st.integers(-20, 20), st.integers(1, 25)
 windows = st.builds(Window, offsets, offsets, sizes, sizes)

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from pyproj import Transformer
 
+from stereo_plugin.engine.core.grid import Bounds, Grid, Window
 from stereo_plugin.engine.formats import crs, heights
 from stereo_plugin.engine.formats.cog import CogWriter, read_record, write_cog
 from stereo_plugin.engine.formats.crs import with_heights
@@ -10,7 +11,6 @@ from stereo_plugin.engine.formats.datums import convert_heights
 from stereo_plugin.engine.formats.heights import open_heights
 from stereo_plugin.engine.formats.library import gdal
 from stereo_plugin.engine.formats.references.geokeys import set_las_crs
-from stereo_plugin.engine.grid import Bounds, Grid, Window
 from stereo_plugin.protocol.messages import UserError
 
 UTM = "EPSG:25832"

@@ -3,9 +3,9 @@ import pickle
 import numpy as np
 import pytest
 
+from stereo_plugin.engine.core.grid import Window
 from stereo_plugin.engine.formats.images import open_image
 from stereo_plugin.engine.formats.library import gdal
-from stereo_plugin.engine.grid import Window
 from stereo_plugin.protocol.messages import UserError
 
 RGB = np.random.default_rng(0).integers(40, 220, (3, 90, 120), np.uint8)

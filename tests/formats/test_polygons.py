@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from pyproj import Transformer
 
+from stereo_plugin.engine.core.grid import Bounds, Grid
 from stereo_plugin.engine.formats.polygons import Polygons, read_polygons
-from stereo_plugin.engine.grid import Bounds, Grid
 from stereo_plugin.protocol.messages import UserError
 
 UTM = "EPSG:25832"

@@ -10,12 +10,12 @@ from PIL import Image
 from scipy import ndimage
 
 from stereo_plugin.engine.cli import main
+from stereo_plugin.engine.commands import learn
 from stereo_plugin.engine.learning import course, judge
+from stereo_plugin.engine.learning.sampling import sample
 from stereo_plugin.engine.matching.architecture import MC_CNN_FAST
 from stereo_plugin.engine.matching.matcher import Matcher
 from stereo_plugin.engine.matching.model_file import checksum, read_model
-from stereo_plugin.engine.workflows import learn
-from stereo_plugin.engine.workflows.learn.sampling import sample
 from stereo_plugin.protocol.events import Note, Progress, Sample, decode, encode, ignore
 from stereo_plugin.protocol.jobs.learn import Learn
 from stereo_plugin.protocol.messages import UserError

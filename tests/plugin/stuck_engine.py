@@ -24,5 +24,5 @@ def run(job, report):
     time.sleep(600)
 
 
-sys.modules[f"stereo_plugin.engine.workflows.{sys.argv[1]}"] = SimpleNamespace(run=run)
+sys.modules[f"stereo_plugin.engine.commands.{sys.argv[1]}"] = SimpleNamespace(run=run)
 sys.exit(main())

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from pyproj import Transformer
 
+from stereo_plugin.engine.commands import reconstruct
 from stereo_plugin.engine.formats.heights import open_heights
 from stereo_plugin.engine.formats.library import gdal
 from stereo_plugin.engine.synthetic.survey import CRS, ORIGIN, Survey, SurveyPlan
-from stereo_plugin.engine.workflows import reconstruct
 from stereo_plugin.protocol.events import ignore
 from stereo_plugin.protocol.jobs.reconstruct import Reconstruct
 

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 from pyproj import Transformer
 
+from stereo_plugin.engine.commands import check
+from stereo_plugin.engine.commands.sample import write_survey
+from stereo_plugin.engine.core.grid import Bounds
 from stereo_plugin.engine.formats.cog import write_cog
 from stereo_plugin.engine.formats.images import open_image
 from stereo_plugin.engine.formats.library import gdal
 from stereo_plugin.engine.formats.polygons import Polygons, read_polygons
-from stereo_plugin.engine.grid import Bounds
 from stereo_plugin.engine.synthetic.survey import CRS, ORIGIN, Survey, SurveyPlan
-from stereo_plugin.engine.workflows import check
-from stereo_plugin.engine.workflows.sample import write_survey
 from stereo_plugin.protocol.events import ignore
 from stereo_plugin.protocol.jobs.check import Check
 from stereo_plugin.protocol.messages import UserError

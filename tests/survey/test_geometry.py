@@ -8,19 +8,19 @@ from pyproj import Transformer
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from stereo_plugin.engine.cameras import Interior
+from stereo_plugin.engine.core.cameras import Interior
+from stereo_plugin.engine.core.grid import Bounds, Grid
 from stereo_plugin.engine.formats.crs import map_to_ground
 from stereo_plugin.engine.formats.images import open_image
 from stereo_plugin.engine.formats.library import gdal
 from stereo_plugin.engine.geometry.frame import Curvature, FrameView, rotation_from
 from stereo_plugin.engine.geometry.ortho import CameraCentre, OrthoView
 from stereo_plugin.engine.geometry.rectification import LEFT, RIGHT, Rectification
-from stereo_plugin.engine.geometry.row_error import RowError
 from stereo_plugin.engine.geometry.rpc import Rpc
 from stereo_plugin.engine.geometry.terrain import Terrain
 from stereo_plugin.engine.geometry.ties import find_ties
 from stereo_plugin.engine.geometry.triangulation import cross_rays, triangulate
-from stereo_plugin.engine.grid import Bounds, Grid
+from stereo_plugin.engine.geometry.y_parallax import RowError
 
 HERE = np.array([500_000.0, 5_400_000.0, 0.0])
 DRONE = Interior(911.7, 681.4, 462.0, 1.0, (-0.264, 0.102, 0.0007, 0.0003, -0.0258))

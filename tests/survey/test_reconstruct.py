@@ -9,6 +9,7 @@ from pyproj import Transformer
 from scipy import ndimage
 
 from benchmarks.large_frames import write_large_frames
+from stereo_plugin.engine.commands.sample import write_survey
 from stereo_plugin.engine.formats.cog import read_record, write_cog
 from stereo_plugin.engine.formats.crs import same_horizontal
 from stereo_plugin.engine.formats.heights import open_heights
@@ -16,11 +17,10 @@ from stereo_plugin.engine.formats.images import open_image
 from stereo_plugin.engine.formats.library import gdal
 from stereo_plugin.engine.formats.polygons import Polygons
 from stereo_plugin.engine.matching.matcher import Matcher
+from stereo_plugin.engine.orientation.stage import Plan
+from stereo_plugin.engine.surface.coarse_match import Scout
+from stereo_plugin.engine.surface.samples import sample_tiles
 from stereo_plugin.engine.synthetic.survey import CRS, ORIGIN, Survey, SurveyPlan
-from stereo_plugin.engine.workflows.sample import write_survey
-from stereo_plugin.engine.workflows.survey.planning import Plan
-from stereo_plugin.engine.workflows.survey.samples import sample_tiles
-from stereo_plugin.engine.workflows.survey.scouting import Scout
 from stereo_plugin.protocol.events import Note, ignore
 from stereo_plugin.protocol.jobs.check import Check
 from stereo_plugin.protocol.messages import UserError

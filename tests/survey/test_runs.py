@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from filelock import FileLock
 
+from stereo_plugin.engine.execution import tasks
 from stereo_plugin.engine.formats.heights import open_heights
 from stereo_plugin.engine.formats.library import gdal
-from stereo_plugin.engine.workflows.reconstruct import tasks
 from stereo_plugin.protocol.events import Progress
 from stereo_plugin.protocol.messages import UserError
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from stereo_plugin.engine.grid import Grid
+from stereo_plugin.engine.core.grid import Grid
 from stereo_plugin.engine.surface.alignment import Alignment
 from stereo_plugin.engine.surface.fusion import fuse
 from stereo_plugin.engine.surface.gridding import grid_points

@@ -8,10 +8,10 @@ import pytest
 from scipy.ndimage import gaussian_filter, map_coordinates
 
 from stereo_plugin.engine.cli import main
+from stereo_plugin.engine.commands import sample
 from stereo_plugin.engine.formats.heights import open_heights
 from stereo_plugin.engine.formats.images import open_image
 from stereo_plugin.engine.synthetic.survey import Survey, SurveyPlan
-from stereo_plugin.engine.workflows import sample
 
 
 def at(raster, grid, xy):

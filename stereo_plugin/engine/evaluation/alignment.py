@@ -10,7 +10,7 @@ from itertools import product
 
 import numpy as np
 
-from ..statistics import median_and_nmad
+from ..core.statistics import median_and_nmad
 from .sample import Sample
 from .surface import Shift, Surface
 from .tiles import TILE, PointTiles

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..grid import Window
+from ..core.grid import Window
 from .surface import Surface
 from .tiles import TILE, Batch, PointTiles, Tile, pooled
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...protocol.messages import Message
-from ..statistics import median_and_nmad
+from ..core.statistics import median_and_nmad
 from .sample import Sample
 from .surface import Surface
 from .tiles import PointTiles

@@ -7,8 +7,8 @@ import numpy as np
 
 from ...protocol.events import Progress, Report
 from ...protocol.messages import Message
-from ..points import NO_CLASS, class_name
-from ..threads import in_threads
+from ..core.points import NO_CLASS, class_name
+from ..core.threads import in_threads
 from .slope import BANDS, slope_bands
 from .surface import Surface
 from .tally import Tally

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..grid import Window
+from ..core.grid import Window
 from .tiles import TILE, Batch, Tile
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..statistics import NMAD_PER_MAD
+from ..core.statistics import NMAD_PER_MAD
 
 ERROR_FIGURES = ("median_error", "mean_error", "nmad", "rmse", "le90", "le95")
 _STEPS_PER_METRE = 10_000

@@ -7,9 +7,9 @@ from typing import BinaryIO
 
 import numpy as np
 
-from ..grid import Grid, Window
-from ..points import Points
-from ..threads import in_threads
+from ..core.grid import Grid, Window
+from ..core.points import Points
+from ..core.threads import in_threads
 
 _TILE_BITS, _FRACTION_BITS = 10, 20
 TILE = 1 << _TILE_BITS  # cells per side

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..grid import Window
+from ..core.grid import Window
 from .library import gdal
 
 _MAP_SIZE = 1024  # cells along the longer side of the map of the margins

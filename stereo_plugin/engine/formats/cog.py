@@ -14,7 +14,7 @@ import numpy as np
 
 from ...protocol.events import plain
 from ...protocol.messages import UserError
-from ..grid import Grid, Window
+from ..core.grid import Grid, Window
 from .crs import ELLIPSOIDAL, horizontal, vertical_datum
 from .library import RasterFile, gdal, gdal_array, spatial_reference, writing
 

@@ -13,7 +13,7 @@ from pyproj.enums import PJType
 from pyproj.exceptions import ProjError
 
 from ...protocol.messages import UserError
-from ..grid import Bounds
+from ..core.grid import Bounds
 
 ELLIPSOIDAL = "ellipsoidal"
 METRES_PER = {"m": 1.0, "ft": 0.3048, "us-ft": 1200 / 3937}

@@ -11,7 +11,7 @@ from pyproj.exceptions import ProjError
 from pyproj.transformer import AreaOfInterest, TransformerGroup
 
 from ...protocol.messages import UserError
-from ..grid import Grid
+from ..core.grid import Grid
 from .crs import (
     ELLIPSOIDAL,
     crs_name,

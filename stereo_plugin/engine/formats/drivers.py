@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from ...protocol.messages import UserError
-from ..grid import Grid
+from ..core.grid import Grid
 from .layer_files import refuse_other_layers
 from .library import gdal, gdal_array
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...protocol.messages import UserError
-from ..grid import Grid, Window
+from ..core.grid import Grid, Window
 from .cog import CRS_ITEM, read_record
 from .crs import (
     METRES_PER,

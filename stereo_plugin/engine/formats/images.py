@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from ...protocol.messages import UserError
-from ..grid import Grid, Window
+from ..core.grid import Grid, Window
 from .borders import REACH, Border, find_border, is_lossy
 from .library import RasterFile, gdal, grid_of
 

@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from ...protocol.messages import UserError
-from ..grid import Grid
+from ..core.grid import Grid
 
 try:
     from osgeo import gdal, gdal_array, ogr, osr

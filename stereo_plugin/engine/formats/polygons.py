@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...protocol.messages import UserError
-from ..grid import Bounds, Grid
+from ..core.grid import Bounds, Grid
 from .crs import crs_name, metres_per_unit, same_horizontal, transform_bounds, transform_xy
 from .layer_files import add_feature
 from .library import gdal, in_memory, layer_in_memory, ogr

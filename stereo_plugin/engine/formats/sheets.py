@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from ...protocol.messages import UserError
-from ..grid import Grid
+from ..core.grid import Grid
 from .crs import transform_bounds
 from .library import ogr
 from .polygons import Polygons, polygons_of

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..cameras import Interior
+from ..core.cameras import Interior
 from .terrain import along_ray
 from .views import View, invert, slope_of, times
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..grid import Grid
+from ..core.grid import Grid
 from .frame import slope_towards
 from .rpc import Reprojection
 from .terrain import Terrain, along_ray

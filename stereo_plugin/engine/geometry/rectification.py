@@ -7,11 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ..grid import Window
-from .row_error import RowError
+from ..core.grid import Window
 from .terrain import Terrain, along_ray
 from .triangulation import across, parallax_rate
 from .views import View, at_height, times
+from .y_parallax import RowError
 
 LEFT, RIGHT = 0, 1
 

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage, spatial
 
-from ..grid import Bounds, Grid
+from ..core.grid import Bounds, Grid
 
 _ITERATIONS = 12
 _TOLERANCE = 1e-3  # of a cell

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ..core.grid import Grid
 from ..geometry.triangulation import cross_rays
-from ..grid import Grid
 from ..matching.layers import resampled
 from ..matching.matcher import Matcher
 from .gridding import grid_points

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..grid import Bounds, Grid
+from ..core.grid import Bounds, Grid
 from .town import Feature, Kind, Town, from_above
 
 _CELL = 0.25

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..grid import Bounds, Grid
+from ..core.grid import Bounds, Grid
 from .shapes import sheet
 from .town import Kind, Town, from_above
 

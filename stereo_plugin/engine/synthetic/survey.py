@@ -9,7 +9,7 @@ import numpy as np
 from scipy.ndimage import map_coordinates
 from scipy.spatial.transform import Rotation
 
-from ..grid import Bounds, Grid
+from ..core.grid import Bounds, Grid
 from .history import Change, earlier_and_later
 from .laser import Scan, scan
 from .planner import Relief, plan_town

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..grid import Grid
+from ..core.grid import Grid
 from .shapes import TRIANGLES_PER_SOLID, Plot, Solid, sheet, solid_triangles
 from .zbuffer import rasterise
 

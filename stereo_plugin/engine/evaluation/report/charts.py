@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
-from ...surface.shading import hillshade
+from ...core.shading import hillshade
 from ..maps import Picture
 from ..scoring import round_up
 from ..tally import Distribution

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ....protocol.jobs.survey import SurveyJob
 from ....protocol.messages import UserError
-from ...cameras import Interior
+from ...core.cameras import Interior
 from ..images import Image
 
 DISTORTION = ("k1", "k2", "p1", "p2", "k3")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ....protocol.jobs.survey import SurveyJob
 from ....protocol.messages import UserError
-from ...cameras import CameraRecord, CameraSet
+from ...core.cameras import CameraRecord, CameraSet
 from .. import crs as systems
 from ..images import Image
 from .documents import read_lens_document, read_reconstruction

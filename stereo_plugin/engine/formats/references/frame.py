@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ....protocol.jobs.evaluate import ReferenceJob
 from ....protocol.messages import Message, UserError
-from ...points import Points
+from ...core.points import Points
 from ..crs import (
     METRES_PER,
     crs_code,

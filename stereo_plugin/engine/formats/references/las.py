@@ -15,7 +15,7 @@ from laspy import copc
 
 from ....protocol.messages import UserError
 from ....protocol.references import ReferenceSource
-from ...grid import Bounds
+from ...core.grid import Bounds
 from .geokeys import las_crs
 from .las_damage import check_for_blanks, check_points, check_records, refuse_blanks
 from .reader import ATTRIBUTES, Columns, Header

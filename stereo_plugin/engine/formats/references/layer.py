@@ -8,7 +8,7 @@ import numpy as np
 
 from ....protocol.messages import UserError
 from ....protocol.references import ReferenceSource
-from ...grid import Bounds
+from ...core.grid import Bounds
 from ..library import ogr
 from ..vectors import layer_crs, open_layer
 from .reader import ATTRIBUTES, Columns, Header, find_columns

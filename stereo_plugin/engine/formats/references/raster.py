@@ -6,7 +6,7 @@ from math import isqrt
 import numpy as np
 
 from ....protocol.references import ReferenceSource
-from ...grid import Bounds, Grid, Window
+from ...core.grid import Bounds, Grid, Window
 from ..crs import metres_per_height_unit, transform_bounds, transform_xy
 from ..heights import open_heights
 from .reader import Columns, Header

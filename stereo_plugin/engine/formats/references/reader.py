@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from ....protocol.references import ReferenceSource
-from ...grid import Bounds
+from ...core.grid import Bounds
 from ..tables import key
 
 # x, y and z in the file's own units, and those of ATTRIBUTES that it has.

@@ -10,8 +10,8 @@ import numpy as np
 from ....protocol.events import Progress, Report, ignore
 from ....protocol.jobs.evaluate import ReferenceJob
 from ....protocol.messages import Message, UserError
-from ...grid import Bounds, Grid
-from ...points import Points
+from ...core.grid import Bounds, Grid
+from ...core.points import Points
 from ..crs import crs_name, transform_bounds, transform_xy
 from .frame import Frame
 from .listing import open_readers

@@ -6,7 +6,7 @@ import numpy as np
 
 from ....protocol.jobs.evaluate import ReferenceJob
 from ....protocol.messages import UserError
-from ...points import NO_CLASS, Points
+from ...core.points import NO_CLASS, Points
 from .reader import Columns
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ....protocol.messages import UserError
 from ....protocol.references import ReferenceSource
-from ...grid import Bounds
+from ...core.grid import Bounds
 from ..crs import METRES_PER, sidecar_crs
 from ..numerals import is_number
 from ..tables import Table, cell_at, open_table, unit_of

@@ -1,0 +1,1 @@
+"""The block: images with their sensors, their footprints and their stereo pairs."""

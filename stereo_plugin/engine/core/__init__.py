@@ -1,0 +1,1 @@
+"""Grids, points, cameras and statistics: the plain values that every layer shares."""

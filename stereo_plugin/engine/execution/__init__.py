@@ -1,0 +1,1 @@
+"""Where tiles are computed and kept: the work folder, local workers and Dask."""

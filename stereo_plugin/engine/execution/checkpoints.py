@@ -1,0 +1,48 @@
+"""A run's labels and checkpoints on disk, so that it can go on after an interruption."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..learning.tiles import TilePair
+from .work_folder import WorkFolder, is_finished, restore, save
+
+_VERSION = 1
+
+
+def fingerprint(tiles: Sequence[TilePair], record: dict[str, Any]) -> str:
+    digest = hashlib.sha256(repr([_VERSION, record, [tile[1:] for tile in tiles]]).encode())
+    for tile in tiles:
+        digest.update(tile.images.nan_to_num(0).numpy().tobytes())
+    return digest.hexdigest()
+
+
+class FolderNotebook:
+    def __init__(self, folder: WorkFolder, start: float) -> None:
+        """`start` is when this run began, on the monotonic clock."""
+        self._folder = folder
+        self.earlier_seconds: float = self.read("clock") or 0
+        self._start = min(start, time.monotonic() - self.earlier_seconds)
+
+    def seconds(self) -> float:
+        return time.monotonic() - self._start
+
+    def read(self, name: str) -> Any:
+        path = self._folder.part(name)
+        if not is_finished(path):
+            return None
+        (content,) = restore(path, "content")
+        return torch.load(io.BytesIO(content.tobytes()), "cpu", weights_only=True)
+
+    def write(self, name: str, value: Any) -> None:
+        for key, entry in ((name, value), ("clock", self.seconds())):
+            content = io.BytesIO()
+            torch.save(entry, content)
+            save(self._folder.part(key), content=np.frombuffer(content.getbuffer(), np.uint8))

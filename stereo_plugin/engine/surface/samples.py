@@ -1,0 +1,64 @@
+"""Rectified tile pairs from all over a project, to learn from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import zip_longest
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from ...protocol.events import Progress, Report
+from ...protocol.jobs.survey import SurveyJob
+from ...protocol.messages import Message
+from ..core.statistics import spread_out
+from ..matching.matcher import Matcher
+from ..orientation.stage import Plan
+from .coarse_match import Scout
+from .tile import measure, rectify
+
+_LEAST_DATA = 0.3  # of a tile's pixels
+
+
+class RectifiedPair(NamedTuple):
+    left: Tensor  # grey, on the matcher's device; NaN is no data
+    right: Tensor
+    disparities: tuple[int, int]
+    name: str  # of the two images
+    place: tuple[float, float]  # on the map; different pairs may show the same ground
+
+
+def sample_tiles(
+    job: SurveyJob, matcher: Matcher, report: Report, count: int, size: int = 384
+) -> Iterator[RectifiedPair]:
+    """Up to `count` tiles of at most `size` pixels of ground plus context, always the same ones.
+
+    They come in turns from each pair and spread over it, so any first few are a fair sample.
+    """
+    plan = Plan(job, report)
+    plan.check()
+    centres = np.array([pair.centre for pair in plan.pairs])
+    queues = []
+    chosen = [plan.pairs[index] for index in spread_out(centres, max(count // 4, 6))]
+    for done, pair in enumerate(chosen):
+        report(Progress(Message("Finding heights"), done, len(chosen)))
+        found = plan.probe_of(pair)
+        if not found.fits:
+            continue
+        scout = Scout.of(pair, found)
+        if loaded := scout.load():
+            layout, boxes = scout.divide(loaded, measure(loaded.tile, matcher), size)
+            order = spread_out(np.array([box.bounds[:2] for box in boxes]), count) if boxes else []
+            queues.append([(layout, boxes[index], scout.lattice) for index in order])
+    turns = (each for turn in zip_longest(*queues) for each in turn if each)
+    for layout, box, lattice in turns:
+        if count == 0:
+            return
+        if loaded := layout.load(box, lattice):
+            left, right = rectify(loaded.tile, matcher.device)
+            if min(image.isfinite().float().mean() for image in (left, right)) >= _LEAST_DATA:
+                count -= 1
+                x, y, _ = loaded.origin.tolist()
+                name = "{left} + {right}".format(**layout.pair.names)
+                yield RectifiedPair(left, right, loaded.tile.disparities, name, (x, y))

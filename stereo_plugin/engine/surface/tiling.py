@@ -1,0 +1,162 @@
+"""Cuts a pair's ground into tiles along its rows, and reads what one tile needs."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from ..block.pairs import Pair
+from ..core.grid import Bounds, Grid, Window
+from ..geometry.rectification import LEFT, RIGHT, Rectification, axes_at, nodes_of, window_around
+from ..geometry.terrain import Terrain
+from ..geometry.y_parallax import RowError
+from .tile import Side, Tile
+
+_CONTEXT = 40  # pixels that the matcher sees beyond those that are kept
+# Pixels of disparity beyond a box's heights, for pits and masts that the overview missed.
+_BELOW, _ABOVE = 12, 36
+_POINTS_PER_CELL = 1.8  # each way: a turned lattice needs 1.42, and a back slope thins it out
+_MOST_SUBDIVISIONS = 8
+_CEILING = 0.5  # of the flying height; nothing is sought above it
+
+
+@dataclass(frozen=True)
+class Box:
+    """A tile's ground: a rectangle along the pair's axes, and heights from the guide."""
+
+    bounds: Bounds
+    lowest: float
+    highest: float
+
+
+@dataclass(frozen=True, eq=False)
+class LoadedTile:
+    tile: Tile
+    origin: np.ndarray  # of the tile's coordinates, on the map
+    window: Window  # of its cells, in the lattice that it was loaded for
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """A pair with all that is known of its geometry."""
+
+    pair: Pair
+    row_error: RowError | None
+    guide: Terrain
+
+    def to_axes(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """From the map to distances along and down the rows, from the pair's centre."""
+        (ax, ay), (bx, by) = axes_at(self.pair.views, self.pair.centre)
+        x, y = x - self.pair.centre[0], y - self.pair.centre[1]
+        return x * ax + y * ay, x * bx + y * by
+
+    def to_map(self, bounds: Bounds, count: int) -> np.ndarray:
+        """A lattice (count, count, 2) over a rectangle along the axes."""
+        left, bottom, right, top = bounds
+        lattice = np.meshgrid(np.linspace(left, right, count), np.linspace(bottom, top, count))
+        return (
+            np.dstack(lattice) @ axes_at(self.pair.views, self.pair.centre) + self.pair.centre[:2]
+        )
+
+    @property
+    def bounds(self) -> Bounds:
+        """Of the pair's region, along the axes."""
+        return Bounds.around(*self.to_axes(*np.concatenate(self.pair.region.rings()).T))
+
+    def owns(self, box: Box, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Each place belongs to one tile of a pair."""
+        along, down = self.to_axes(x, y)
+        left, bottom, right, top = box.bounds
+        return (left <= along) & (along < right) & (bottom <= down) & (down < top)
+
+    def window(self, box: Box, lattice: Grid) -> Window:
+        corners = self.to_map(box.bounds, 2)
+        return lattice.window_of(Bounds.around(*corners.T)).intersection(lattice.window)
+
+    def squares(self, size: float) -> list[Bounds]:
+        """Equal rectangles, no larger than `size`, that cover the region's bounds."""
+        left, bottom, right, top = self.bounds
+        cols, rows = (
+            np.linspace(start, end, math.ceil((end - start) / size) + 1).tolist()
+            for start, end in ((left, right), (bottom, top))
+        )
+        return [Bounds(a, c, b, d) for c, d in pairwise(rows) for a, b in pairwise(cols)]
+
+    def load(
+        self, box: Box, lattice: Grid, reduction: float = 1, colours: bool = False
+    ) -> LoadedTile | None:
+        """None if either image shows nothing there."""
+        pixel_size = self.pair.pixel_size * reduction
+        rim = min(0.71 * lattice.cell_size, 256 * pixel_size)  # the cells that straddle the edge
+        ground = self.guide.drape(self.to_map(box.bounds.padded(rim), 25))
+        origin = ground[12, 12]
+        rectification = Rectification(
+            self.pair.views, origin, pixel_size, self.guide, self.row_error
+        )
+        search = self._search(rectification, ground, box)
+        if search is None:
+            return None
+        windows, disparities = search
+        step = min(photo.node_step(pixel_size) for photo in self.pair.photos)
+        sides, paint = [], None
+        for side, photo in enumerate(self.pair.photos):
+            nodes = rectification.to_ground(nodes_of(windows[side], step))
+            pixels = photo.project(rectification.corrected(side, nodes), step * pixel_size)
+            cut = photo.cut(pixels, step)
+            grey = photo.read(cut)
+            if np.isnan(grey).all():
+                return None
+            sides.append(Side(grey, cut.nodes, rectification.rays(side, nodes).astype(np.float32)))
+            if colours and side == LEFT:
+                paint = photo.image.read_colour(cut.window, cut.reduction)
+        window = self.window(box, lattice)
+        tile = Tile(
+            sides[LEFT],
+            sides[RIGHT],
+            windows[LEFT].shape,
+            step,
+            disparities,
+            lattice.subgrid(window).shifted(-origin[0], -origin[1]),
+            rectification.height_per_pixel,
+            subdivisions(pixel_size, lattice.cell_size),
+            paint,
+        )
+        return LoadedTile(tile, origin, window)
+
+    def _search(
+        self, rectification: Rectification, ground: np.ndarray, box: Box
+    ) -> tuple[list[Window], tuple[int, int]] | None:
+        """Equal windows that show the whole box in each image, and their disparities."""
+        cameras = [photo.centre[2] for photo in self.pair.photos if photo.centre is not None]
+        ceiling = _CEILING * (min(cameras, default=math.inf) - ground[..., 2].max())
+        points = (
+            ground + np.outer([box.lowest, min(box.highest, ceiling)], [0, 0, 1])[:, None, None]
+        )
+        seen = [rectification.locate(side, points) for side in (LEFT, RIGHT)]
+        left, right = (
+            self._within_image(rectification, side, window_around(seen[side], _CONTEXT))
+            for side in (LEFT, RIGHT)
+        )
+        disparities = seen[LEFT][..., 0] - seen[RIGHT][..., 0] - (left.col - right.col)
+        if left.is_empty or right.is_empty or np.isnan(disparities).all():
+            return None
+        left = replace(left, width=max(left.width, right.width))
+        search = (
+            math.floor(np.nanmin(disparities)) - _BELOW,
+            math.ceil(np.nanmax(disparities)) + _ABOVE,
+        )
+        return [left, replace(left, col=right.col)], search
+
+    def _within_image(self, rectification: Rectification, side: int, window: Window) -> Window:
+        """Under a low camera, the greatest heights sought appear far outside the frame."""
+        photo, nodes = self.pair.photos[side], nodes_of(window, _CONTEXT)
+        pixels = photo.view.world_to_pixel(rectification.to_ground(nodes))
+        is_inside = (np.abs(pixels - photo.middle) <= photo.middle).all(axis=-1)
+        return window.intersection(window_around(nodes[is_inside], 2 * _CONTEXT))
+
+
+def subdivisions(pixel_size: float, cell_size: float) -> int:
+    return min(math.ceil(_POINTS_PER_CELL * pixel_size / cell_size), _MOST_SUBDIVISIONS)
