@@ -11,6 +11,7 @@ from typing import Any, ClassVar, TypeVar
 from .messages import Message, UserError
 
 J = TypeVar("J", bound="Job")
+S = TypeVar("S")
 
 
 class Kind(Enum):
@@ -78,6 +79,11 @@ class Job:
     @classmethod
     def from_values(cls: type[J], values: dict[str, Any]) -> J:
         return cls(**{name: _frozen(value) for name, value in values.items()})
+
+    def unpack(self, settings: type[S]) -> S:
+        """A stage's own settings: a dataclass whose fields are named like this job's options."""
+        names = (each.name for each in fields(settings))  # type: ignore[arg-type]
+        return settings(**{name: getattr(self, name) for name in names})
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))
