@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from os import PathLike, fspath
-from typing import Any
+from typing import Any, Union, get_args
 
 from .messages import Message
 
@@ -53,10 +53,10 @@ class Failure:
     message: Message
 
 
-Event = Progress | Note | DeviceUsed | Sample | Result | Failure
+Event = Union[Progress, Note, DeviceUsed, Sample, Result, Failure]
 Report = Callable[[Event], None]
 
-_TYPES = {kind.__name__: kind for kind in (*Event.__args__, Message)}
+_TYPES = {kind.__name__: kind for kind in (*get_args(Event), Message)}
 
 
 def ignore(event: Event) -> None:

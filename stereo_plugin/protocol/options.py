@@ -55,10 +55,18 @@ class Option:
 
 def option(kind: Kind, label: str, help: str, default: Any = MISSING, **details: Any) -> Any:
     """A job's field. `label` and `help` are literals, so that they can be translated."""
-    return field(default=default, metadata={"option": Option(kind, label, help, **details)})
+    metadata = {"option": Option(kind, label, help, **details)}
+    if default is not MISSING:
+        return field(default=default, metadata=metadata)
+
+    # Python 3.9 has no `kw_only`. With a factory, a required field may follow an optional one.
+    def refuse() -> None:
+        raise TypeError(f"The option '{label}' is required")
+
+    return field(default_factory=refuse, metadata=metadata)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Job:
     """One command with its settings. `engine.commands.<command>.run` carries it out."""
 

@@ -6,7 +6,7 @@ from ..options import Kind, option
 from .evaluate import ReferenceJob
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class CalibrationJob(ReferenceJob):
     calibrate_on: tuple[str, ...] = option(
         Kind.REFERENCE,

@@ -1,11 +1,13 @@
 """A look into an orientation file."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 from ..options import Job, Kind, option
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class ListCameras(Job):
     command = "cameras"
     title = "Preview an orientation file"

@@ -6,7 +6,7 @@ from ..options import Kind, option
 from .evaluate import ComparisonJob
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Changes(ComparisonJob):
     command = "changes"
     title = "Find changes since the LiDAR"

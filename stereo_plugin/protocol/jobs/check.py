@@ -1,12 +1,14 @@
 """Checking a survey before time is spent on it."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 from ..options import Kind, option
 from .survey import SurfaceJob
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Check(SurfaceJob):
     command = "check"
     title = "Check a survey"

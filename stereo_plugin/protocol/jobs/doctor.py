@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ..options import Job
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Doctor(Job):
     command = "doctor"
     title = "Check the engine"

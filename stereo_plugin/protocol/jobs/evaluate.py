@@ -1,11 +1,13 @@
 """Scoring DSMs against a reference."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 from ..options import Job, Kind, option
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class ReferenceJob(Job):
     """The options of every job that reads a reference."""
 
@@ -56,7 +58,7 @@ class ReferenceJob(Job):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class ComparisonJob(ReferenceJob):
     """The options of every job that holds a DSM against a reference."""
 
@@ -80,7 +82,7 @@ class ComparisonJob(ReferenceJob):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Evaluate(ComparisonJob):
     command = "evaluate"
     title = "Score a DSM"

@@ -1,11 +1,13 @@
 """A surface model in the form that a client asks for."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 from ..options import Job, Kind, option
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Export(Job):
     command = "export"
     title = "Export a DSM"

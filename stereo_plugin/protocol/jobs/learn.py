@@ -8,7 +8,7 @@ from ..options import Kind, option
 from .survey import SurveyJob
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Learn(SurveyJob):
     command = "learn"
     title = "Adapt a model to my imagery"

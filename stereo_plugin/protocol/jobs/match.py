@@ -1,11 +1,13 @@
 """Matching one rectified pair."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 from ..options import Job, Kind, option
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class MatcherJob(Job):
     """The options of every job that runs the matcher."""
 
@@ -26,7 +28,7 @@ class MatcherJob(Job):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Match(MatcherJob):
     command = "match"
     title = "Match a rectified pair"

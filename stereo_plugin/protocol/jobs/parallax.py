@@ -6,7 +6,7 @@ from ..options import Kind, option
 from .match import MatcherJob
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Parallax(MatcherJob):
     command = "parallax"
     title = "Map the parallax of two orthophotos"

@@ -9,7 +9,7 @@ from .calibration import CalibrationJob
 from .survey import SurfaceJob
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Reconstruct(CalibrationJob, SurfaceJob):
     command = "reconstruct"
     title = "Reconstruct a surface model"

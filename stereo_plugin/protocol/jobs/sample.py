@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ..options import Job, Kind, option
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class MakeSample(Job):
     command = "sample"
     title = "Make a sample survey"

@@ -8,7 +8,7 @@ from ..options import Kind, option
 from .match import MatcherJob
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class SurveyJob(MatcherJob):
     images: tuple[str, ...] = option(
         Kind.RASTER,
@@ -160,7 +160,7 @@ class SurveyJob(MatcherJob):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class SurfaceJob(SurveyJob):
     """A survey and the grid of its surface model."""
 
