@@ -15,7 +15,7 @@ from qgis.PyQt.QtWidgets import (
     QWidget,
 )
 
-from ..protocol.events import Event, Result, Sample
+from ..protocol.events import CurvePoint, Event, Result
 from ..protocol.jobs.learn import Learn
 from ..protocol.jobs.survey import SurveyJob
 from ..protocol.options import Job
@@ -73,7 +73,7 @@ class LearnPanel(Panel):
         return [self._survey.job(Learn, **own)]
 
     def _plot(self, event: Event) -> None:
-        if isinstance(event, Sample) and (plot := self.plots.get(event.curve)):
+        if isinstance(event, CurvePoint) and (plot := self.plots.get(event.curve)):
             plot.curves[0].append((event.x, event.y))
             plot.update()
 

@@ -31,7 +31,7 @@ class DeviceUsed:
 
 
 @dataclass(frozen=True)
-class Sample:
+class CurvePoint:
     """One point of a curve that is drawn while the job runs."""
 
     curve: str
@@ -53,7 +53,7 @@ class Failure:
     message: Message
 
 
-Event = Union[Progress, Note, DeviceUsed, Sample, Result, Failure]
+Event = Union[Progress, Note, DeviceUsed, CurvePoint, Result, Failure]
 Report = Callable[[Event], None]
 
 _TYPES = {kind.__name__: kind for kind in (*get_args(Event), Message)}

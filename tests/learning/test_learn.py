@@ -16,7 +16,7 @@ from stereo_plugin.engine.learning.sampling import sample
 from stereo_plugin.engine.matching.architecture import MC_CNN_FAST
 from stereo_plugin.engine.matching.matcher import Matcher
 from stereo_plugin.engine.matching.model_file import checksum, read_model
-from stereo_plugin.protocol.events import Note, Progress, Sample, decode, encode, ignore
+from stereo_plugin.protocol.events import CurvePoint, Note, Progress, decode, encode, ignore
 from stereo_plugin.protocol.jobs.learn import Learn
 from stereo_plugin.protocol.messages import UserError
 
@@ -69,7 +69,7 @@ def test_rounds_that_do_not_help_are_dropped_reported_and_kept(pair, tmp_path, m
     assert "dropped" in str(result.summary[1])
     assert weights(values["output"]) == weights("fast")
     assert len({weights("fast"), *(weights(each["model"]) for each in values["rounds"])}) == 3
-    samples = [(event.curve, event.x) for event in events if isinstance(event, Sample)]
+    samples = [(event.curve, event.x) for event in events if isinstance(event, CurvePoint)]
     assert samples == [("loss", 1), ("kept", 1), ("loss", 2), ("kept", 2)]
     assert Image.open(values["pictures"]["after"]["kept"]).size == (201, 128)
     similarity = np.array(Image.open(values["pictures"]["before"]["similarity"]).convert("L"))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ...protocol.events import Progress, Report, Sample
+from ...protocol.events import CurvePoint, Progress, Report
 from ...protocol.messages import Message
 from ..matching.matcher import Matcher
 from ..matching.model import Model
@@ -155,5 +155,5 @@ class Course:
             # Ever fewer points, so that a long run's curve stays short and smooth.
             if step.progress == 1 or len(recent) >= max(_STEPS_PER_SAMPLE, trainer.steps / 100):
                 for curve, value in zip(("loss", "kept"), np.mean(recent, 0), strict=True):
-                    self.report(Sample(curve, self._steps_done + trainer.steps, float(value)))
+                    self.report(CurvePoint(curve, self._steps_done + trainer.steps, float(value)))
                 recent.clear()
