@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from stereo_plugin.engine.commands.sample import write_cameras
+from stereo_plugin.engine.commands.sample import camera_set
 from stereo_plugin.engine.core.grid import Bounds, Grid
+from stereo_plugin.engine.formats.cameras import write_cameras
 from stereo_plugin.engine.formats.cog import CogWriter, write_cog
 from stereo_plugin.engine.synthetic.materials import Material, material_table, paint, texture_bank
 from stereo_plugin.engine.synthetic.planner import Relief, Terrain
@@ -63,7 +64,7 @@ def write_large_frames(
                 )
                 grey *= table["green"].astype(np.float32)[seen]
                 writer.write(tile, np.stack([grey.clip(1, 255).astype(np.uint8)] * bands))
-    write_cameras(folder / "cameras.csv", exposures)
+    write_cameras(folder / "cameras.csv", camera_set(exposures))
     grid = Grid.covering(Bounds(0, 0, 0, 0).padded(size / 2), 1.0, CRS)
     heights = (from_above(triangles, grid)[0] + ORIGIN[2]).astype(np.float32)
     write_cog(folder / "true_dsm.tif", grid.shifted(*ORIGIN[:2]), heights)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from stereo_plugin.engine.commands import cameras as preview
 from stereo_plugin.engine.core.cameras import RADIANS_PER, Interior
-from stereo_plugin.engine.formats.cameras import read_cameras
+from stereo_plugin.engine.formats.cameras import CameraOptions, read_cameras
 from stereo_plugin.engine.formats.cameras.names import NameIndex
 from stereo_plugin.engine.formats.crs import same_horizontal, vertical_datum
 from stereo_plugin.engine.formats.images import list_images, open_image
@@ -37,7 +37,7 @@ def read(folder):
     def read(text, name="cameras.csv", frames=True, **options):
         (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
         job = SurveyJob(images=(), cameras=str(folder / name), **{"focal_length": 900, **options})
-        return read_cameras(job, [IMAGE], frames)
+        return read_cameras(job.unpack(CameraOptions), [IMAGE], frames)
 
     return read
 
@@ -217,7 +217,7 @@ def test_a_point_layer(vector):
     fields = {"Name": "1_01", "x": 0.0, **dict(zip(("omega", "phi", "kappa"), ANGLES, strict=True))}
     path = vector([("POINT Z ({} {} {})".format(*CENTRE), fields)], "EPSG:25832")
     job = SurveyJob(images=(), cameras=f"{path}|layername=layer", focal_length=900)
-    cameras = read_cameras(job, [IMAGE], True)
+    cameras = read_cameras(job.unpack(CameraOptions), [IMAGE], True)
     assert (cameras.records[0].centre, cameras.records[0].angles) == (CENTRE, ANGLES)
     assert same_horizontal(cameras.crs, "EPSG:25832")
 
@@ -280,7 +280,9 @@ def survey(shared_data, name, cameras, **options):
     if "interior" in options:
         options["interior"] = str(folder / options["interior"])
     return read_cameras(
-        SurveyJob(images=(), cameras=str(folder / cameras), **options), images, True
+        SurveyJob(images=(), cameras=str(folder / cameras), **options).unpack(CameraOptions),
+        images,
+        True,
     )
 
 

@@ -64,7 +64,7 @@ def edit_cameras(small_town, tmp_path):
             table = csv.DictWriter(file, rows[0])
             table.writeheader()
             for index, row in enumerate(rows):
-                numbers = {key: float(row[key]) for key in row if key != "filename"}
+                numbers = {key: float(row[key]) for key in row if key != "name"}
                 table.writerow(row | edit(index, numbers))
         return {"cameras": str(path), "crs": crs}
 

@@ -36,7 +36,7 @@ def test_laser_points_look_alike_in_frames_and_orthophotos_by_the_written_camera
     roofs = cloud.xyz[cloud.classification == 6]
     looks = []
     for index, row in enumerate(csv.DictReader(Path(small_town.cameras).read_text().splitlines())):
-        x, y, z, omega, phi, kappa, focal, cx, cy = map(float, list(row.values())[1:])
+        x, y, z, omega, phi, kappa, focal, cx, cy = map(float, list(row.values())[1:10])
         rays = roofs - [x, y, z]
         right, up, back = (rays @ turn(0, omega) @ turn(1, phi) @ turn(2, kappa)).T
         frame = gaussian_filter(open_image(small_town.frames[index]).read_grey(), 0.5)

@@ -15,7 +15,7 @@ from ...protocol.messages import UserError
 from ..core.cameras import RADIANS_PER, CameraSet
 from ..core.grid import Bounds
 from ..formats import crs as systems
-from ..formats.cameras import read_cameras
+from ..formats.cameras import CameraOptions, read_cameras
 from ..formats.heights import open_heights
 from ..formats.images import Image, list_images
 from ..geometry.frame import Curvature, FrameView, rotation_from
@@ -63,7 +63,9 @@ def absolute(source: str) -> str:
 
 def open_survey(job: SurveyJob, images: Sequence[Image], kind: Kind) -> Survey:
     has_rpcs = not job.cameras and all(image.rpc for image in images)
-    cameras = None if has_rpcs else read_cameras(job, images, kind is Kind.FRAMES)
+    cameras = (
+        None if has_rpcs else read_cameras(job.unpack(CameraOptions), images, kind is Kind.FRAMES)
+    )
     crs = map_crs(job, images, kind, cameras)
     stated = cameras.crs if cameras and systems.vertical_datum(cameras.crs) else None
     crs = systems.with_heights(crs, job.height_crs or (stated if cameras else systems.ELLIPSOIDAL))
@@ -76,7 +78,7 @@ def open_survey(job: SurveyJob, images: Sequence[Image], kind: Kind) -> Survey:
 
     x, y, z = np.array([record.centre for record in cameras.records]).T
     centres = np.column_stack(
-        [*systems.transform_xy(cameras.crs, crs, x, y), z * height_scale(crs)]
+        [*systems.transform_xy(cameras.crs, crs, x, y), z / systems.metres_per_unit(crs)]
     )
     if kind is Kind.ORTHOPHOTOS:
         names = [record.name for record in cameras.records]

@@ -60,7 +60,7 @@ def _as_table(source: str, orientation: Orientation) -> Table:
     rows = []
     for row, name in enumerate(orientation.names):
         exposure = orientation.exposure(row, True)
-        numbers = (*exposure.centre, *(exposure.angles or ()))
+        numbers = (*(exposure.centre or ()), *(exposure.angles or ()))
         rows.append((row + 1, [name, *(f"{value:.5f}" for value in numbers)]))
     return LayerTable(source, header, len(header), features=rows)
 

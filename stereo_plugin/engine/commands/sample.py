@@ -1,18 +1,18 @@
 """Writes a generated survey as the files that a supplier would deliver."""
 
-import csv
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import laspy
-import pyproj
 
 from ...protocol.events import Progress, Report, Result, ignore
 from ...protocol.jobs.sample import MakeSample
 from ...protocol.messages import Message, UserError
+from ..core.cameras import CameraRecord, CameraSet, Interior
 from ..core.grid import Grid
+from ..formats.cameras import write_cameras
 from ..formats.cog import read_record, write_cog
 from ..formats.outputs import Outputs
 from ..formats.references.geokeys import set_las_crs
@@ -65,7 +65,7 @@ def write_survey(
     stage, steps = Message("Generating a town"), len(survey.exposures) + 1
     with Outputs() as outputs:
         write_cog(outputs.claim(files.dtm), *survey.dtm, record=_GENERATED)
-        write_cameras(outputs.claim(files.cameras), survey.exposures)
+        write_cameras(outputs.claim(files.cameras), camera_set(survey.exposures))
         for index in range(len(survey.exposures)):
             report(Progress(stage, index, steps))
             frame = survey.frame(index)
@@ -81,15 +81,17 @@ def write_survey(
     return files
 
 
-def write_cameras(path: Path, exposures: Sequence[Exposure]) -> None:
-    """A table of orientations, with its CRS in a .prj file beside it."""
-    with path.open("w", newline="", encoding="utf-8") as file:
-        table = csv.writer(file)
-        table.writerow(["filename", *"xyz", "omega", "phi", "kappa", "focal_px", "cx_px", "cy_px"])
-        for each in exposures:
-            interior = each.camera.focal, each.camera.cx, each.camera.cy
-            table.writerow([each.name, *each.centre.round(3), *each.angles, *interior])
-    path.with_suffix(".prj").write_text(pyproj.CRS(CRS).to_wkt("WKT1_GDAL"), encoding="utf-8")
+def camera_set(exposures: Sequence[Exposure]) -> CameraSet:
+    records = [
+        CameraRecord(
+            each.name,
+            tuple(each.centre.round(3)),
+            each.angles,
+            Interior(each.camera.focal, each.camera.cx, each.camera.cy),
+        )
+        for each in exposures
+    ]
+    return CameraSet(records, CRS, "degrees", angle_unit_stated=False)
 
 
 def write_lidar(path: Path, scan: Scan) -> None:

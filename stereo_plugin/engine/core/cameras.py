@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 RADIANS_PER = {"degrees": math.pi / 180, "gon": math.pi / 200, "radians": 1.0}
 
@@ -20,9 +21,11 @@ class Interior:
 @dataclass(frozen=True)
 class CameraRecord:
     name: str
-    centre: tuple[float, float, float]
+    # x and y in the set's CRS, z always in metres. None for an image that has RPCs instead.
+    centre: tuple[float, float, float] | None
     angles: tuple[float, float, float] | None = None  # omega, phi, kappa, in the set's unit
     interior: Interior | None = None
+    pixel_offset: tuple[float, float] | None = None  # the column and row to add to what RPCs give
 
 
 @dataclass(frozen=True)
@@ -31,3 +34,4 @@ class CameraSet:
     crs: str  # "" if unknown
     angle_unit: str  # a key of RADIANS_PER
     angle_unit_stated: bool  # by the file or the analyst; otherwise degrees are assumed
+    record: dict[str, Any] | None = None  # what the cameras were fitted to, as JSON values

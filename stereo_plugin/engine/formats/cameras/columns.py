@@ -29,6 +29,7 @@ _SPELLINGS = {
     "image_width": "imagewidth ncolumns ncols",
     "image_height": "imageheight nrows",
     **{name: name for name in ("k1", "k2", "p1", "p2", "k3")},
+    **{name: key(name) for name in ("pixel_aspect", "col_offset", "row_offset", "fitted_to")},
 }
 _ROLE_OF = {
     spelling: (role, rank)
@@ -38,6 +39,7 @@ _ROLE_OF = {
 ROLES = tuple(_SPELLINGS)
 KNOWN_HEADINGS = frozenset(_ROLE_OF)
 POSITION, ANGLES = ("x", "y", "z"), ("omega", "phi", "kappa")
+OFFSET = ("col_offset", "row_offset")
 SKIP = "-"
 
 

@@ -5,13 +5,22 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from ....protocol.jobs.survey import SurveyJob
 from ....protocol.messages import UserError
 from ...core.cameras import Interior
 from ..images import Image
+from .options import CameraOptions
 
 DISTORTION = ("k1", "k2", "p1", "p2", "k3")
-LENS_ROLES = ("focal", "pixel_size", "cx", "cy", "image_width", "image_height", *DISTORTION)
+LENS_ROLES = (
+    "focal",
+    "pixel_size",
+    "cx",
+    "cy",
+    "image_width",
+    "image_height",
+    "pixel_aspect",
+    *DISTORTION,
+)
 _SHORTEST_FOCAL = 0.25  # of the image's longer side: a view 127 degrees wide
 
 
@@ -35,13 +44,15 @@ class Lens:
     unsupported: str | None = None  # a distortion model that must be replaced by an option
 
     @classmethod
-    def of_options(cls, job: SurveyJob) -> Lens:
-        unit = "mm" if job.pixel_size else "px"
+    def of_options(cls, options: CameraOptions) -> Lens:
+        unit = "mm" if options.pixel_size else "px"
         cx, cy = (
-            (Length(v, unit) for v in job.principal_point) if job.principal_point else [None] * 2
+            (Length(v, unit) for v in options.principal_point)
+            if options.principal_point
+            else [None] * 2
         )
-        focal = Length(job.focal_length, unit) if job.focal_length else None
-        return cls(focal, job.pixel_size, cx, cy, distortion=job.distortion)
+        focal = Length(options.focal_length, unit) if options.focal_length else None
+        return cls(focal, options.pixel_size, cx, cy, distortion=options.distortion)
 
     @classmethod
     def normalised(

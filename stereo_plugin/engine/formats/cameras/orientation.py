@@ -8,10 +8,12 @@ from .lenses import Lens
 
 @dataclass(frozen=True)
 class Exposure:
-    centre: tuple[float, float, float]
+    centre: tuple[float, float, float] | None
     angles: tuple[float, float, float] | None
     camera: str
     lens: Lens
+    pixel_offset: tuple[float, float] | None = None
+    fitted_to: str = ""
 
 
 @dataclass(frozen=True)
@@ -22,4 +24,4 @@ class Orientation:
     exposure: Callable[[int, bool], Exposure]
     crs: str = ""
     angle_unit: str | None = None
-    height_unit: str = ""  # "m" or "ft", if a heading says so
+    height_unit: str = ""  # a key of METRES_PER, if the heading or the format states it

@@ -1,4 +1,4 @@
-"""One camera record for each image, from the job's orientation file and options."""
+"""One camera record for each image, from an orientation file and the options."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
-from ....protocol.jobs.survey import SurveyJob
 from ....protocol.messages import UserError
 from ...core.cameras import CameraRecord, CameraSet
 from .. import crs as systems
@@ -14,39 +13,43 @@ from ..images import Image
 from .documents import read_lens_document, read_reconstruction
 from .lenses import Lens
 from .names import NameIndex
+from .options import CameraOptions
 from .orientation import Exposure, Orientation
+from .provenance import read_record
 from .sources import open_camera_table
 from .tabular import read_lens_table, read_orientation_table
 
 
-def read_cameras(job: SurveyJob, images: Sequence[Image], frames: bool) -> CameraSet:
+def read_cameras(options: CameraOptions, images: Sequence[Image], frames: bool) -> CameraSet:
     """Centres for orthophotos; for raw `frames`, angles and interior orientation too."""
-    assert job.cameras is not None  # nosec B101
-    orientation = read_orientation(job.cameras, job.columns, job.crs)
-    rows = _match(job.cameras, orientation, images, frames)
+    assert options.cameras is not None  # nosec B101
+    orientation = read_orientation(options.cameras, options.columns, options.crs)
+    rows = _match(options.cameras, orientation, images, frames)
     exposures = [orientation.exposure(row, frames) for row in rows]
+    frames = frames and exposures[0].centre is not None
     if frames and orientation.crs and not systems.is_projected(orientation.crs):
         raise UserError(
             "bad_crs",
             "The cameras in {file} are in {crs}, but omega, phi and kappa need a projected CRS. "
             "Export the orientation in one.",
-            file=job.cameras,
+            file=options.cameras,
             crs=systems.crs_name(orientation.crs),
         )
-    lenses = _interior_files(job, exposures) if frames else [Lens()] * len(rows)
-    scale = _height_scale(job, orientation, images[0])
+    lenses = _interior_files(options, exposures) if frames else [Lens()] * len(rows)
+    metres = _metres_per_height_unit(options, orientation, images[0])
     records = []
     for image, row, exposure, filed in zip(images, rows, exposures, lenses, strict=True):
         interior = None
         if frames:
             from_files = filed.scaled_to(image).over(exposure.lens.scaled_to(image))
-            interior = Lens.of_options(job).over(from_files).interior(image)
-        x, y, z = exposure.centre
+            interior = Lens.of_options(options).over(from_files).interior(image)
+        centre = exposure.centre and (*exposure.centre[:2], exposure.centre[2] * metres)
         name = orientation.names[row]
-        records.append(CameraRecord(name, (x, y, z * scale), exposure.angles, interior))
-    is_open = job.angle_unit != "auto" and not is_reconstruction(job.cameras)
-    unit = job.angle_unit if is_open else orientation.angle_unit
-    return CameraSet(records, orientation.crs, unit or "degrees", unit is not None)
+        records.append(CameraRecord(name, centre, exposure.angles, interior, exposure.pixel_offset))
+    is_open = options.angle_unit != "auto" and not is_reconstruction(options.cameras)
+    unit = options.angle_unit if is_open else orientation.angle_unit
+    record = read_record(options.cameras, records, [each.fitted_to for each in exposures])
+    return CameraSet(records, orientation.crs, unit or "degrees", unit is not None, record)
 
 
 def is_reconstruction(source: str) -> bool:
@@ -118,13 +121,13 @@ def _no_row(source: str, orientation: Orientation, image: Image) -> UserError:
     )
 
 
-def _interior_files(job: SurveyJob, exposures: list[Exposure]) -> list[Lens]:
-    if not job.interior:
+def _interior_files(options: CameraOptions, exposures: list[Exposure]) -> list[Lens]:
+    if not options.interior:
         return [Lens()] * len(exposures)
-    if Path(job.interior).suffix.lower() in (".json", ".yaml", ".yml"):
-        lenses = read_lens_document(job.interior)
+    if Path(options.interior).suffix.lower() in (".json", ".yaml", ".yml"):
+        lenses = read_lens_document(options.interior)
     else:
-        lenses = read_lens_table(open_camera_table(job.interior))
+        lenses = read_lens_table(open_camera_table(options.interior))
     used = {exposure.camera for exposure in exposures}
     if len(lenses) == len(used) == 1:
         return [*lenses.values()] * len(exposures)
@@ -134,7 +137,7 @@ def _interior_files(job: SurveyJob, exposures: list[Exposure]) -> list[Lens]:
             "no_interior",
             "{file} has no camera '{name}', only: {names}. Name each frame's camera in a column "
             "'camera' of the orientation file.",
-            file=job.interior,
+            file=options.interior,
             name=missing[0],
             names=", ".join(list(lenses)[:8]),
         )
@@ -146,11 +149,11 @@ def _camera_key(name: str) -> str:
     return plain.removeprefix("v2 ")  # OpenDroneMap writes both forms
 
 
-def _height_scale(job: SurveyJob, orientation: Orientation, image: Image) -> float:
-    """From the unit in the heading of z to that of the CRS."""
-    crs = orientation.crs or (image.grid.crs if image.grid else "")
-    if not (crs and orientation.height_unit):
-        return 1.0
-    metres = systems.metres_per_height_unit(systems.with_heights(crs, job.height_crs))
-    scale = systems.METRES_PER[orientation.height_unit] / metres
-    return 1.0 if abs(scale - 1) < 1e-4 else scale  # "ft" is whichever foot the CRS has
+def _metres_per_height_unit(
+    options: CameraOptions, orientation: Orientation, image: Image
+) -> float:
+    """The unit that the file states, else that of --height-crs, its own CRS or the image's."""
+    crs = orientation.crs or (image.grid.crs if image.grid else "") or "EPSG:4326"
+    implied = systems.metres_per_height_unit(systems.with_heights(crs, options.height_crs))
+    is_same_foot = orientation.height_unit == "ft" and systems.unit_name(implied) == "us-ft"
+    return implied if is_same_foot else systems.METRES_PER.get(orientation.height_unit, implied)

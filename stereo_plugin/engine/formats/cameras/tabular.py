@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from ....protocol.messages import UserError
 from ..crs import parse_crs
 from ..tables import Row, Table, cell_at, key
-from .columns import ANGLES, POSITION, Column, map_columns, require
+from .columns import ANGLES, OFFSET, POSITION, Column, map_columns, require
 from .lenses import DISTORTION, LENS_ROLES, Length, Lens
+from .names import from_text
 from .orientation import Exposure, Orientation
 from .sources import accompanying_crs, all_rows
 
@@ -21,7 +22,7 @@ _ANGLE_WORDS = {
     "radians": r"rad|radians?",
 }
 _MILLIMETRES_PER = {"mm": 1, "um": 1e-3, "μm": 1e-3, "micron": 1e-3, "microns": 1e-3}
-_HEIGHT_UNITS = {"m": "m", "ft": "ft", "feet": "ft", "ftus": "ft", "usft": "ft"}
+_HEIGHT_UNITS = {"m": "m", "ft": "ft", "feet": "ft", "ftus": "us-ft", "usft": "us-ft"}
 _LARGEST_ANGLE = 800  # two turns in gon
 _ESRI_DEFAULTS = {
     "angledirection": "-1",
@@ -36,23 +37,24 @@ _ESRI_DISTORTIONS = ("radial", "konrady", "tangential", "radialdistortions")
 def read_orientation_table(table: Table, stated_columns: str | None, crs: str) -> Orientation:
     """`crs` is the analyst's, and spares looking for the table's own."""
     columns = map_columns(table, stated_columns)
-    require(table, columns, ("name", *POSITION))
+    is_rpc_correction = "x" not in columns and not columns.keys().isdisjoint(OFFSET)
+    require(table, columns, ("name", *(OFFSET if is_rpc_correction else POSITION)))
     width = max(table.width, len(table.header)) if stated_columns else len(table.header)
     if stated_columns and table.delimiter is None:
         width = table.width
     entries = [_Entry(table, columns, row) for row in all_rows(table)]
 
     def exposure(row: int, frames: bool) -> Exposure:
-        if frames:
+        if frames and not is_rpc_correction:
             require(table, columns, ANGLES)
         return entries[row].exposure(width or table.width, frames)
 
     return Orientation(
-        [entry.text("name") for entry in entries],
+        [from_text(entry.text("name")) for entry in entries],
         exposure,
         crs or entries[0].esri_crs() or accompanying_crs(table) or _implied_crs(columns),
         stated_angle_unit(table, columns),
-        _HEIGHT_UNITS.get(columns["z"].unit, ""),
+        _HEIGHT_UNITS.get(columns["z"].unit, "") if "z" in columns else "",
     )
 
 
@@ -88,7 +90,9 @@ def _one_angle_unit(texts: Iterable[str]) -> str | None:
 
 
 def _implied_crs(columns: dict[str, Column]) -> str:
-    return parse_crs("EPSG:4326") if columns["x"].heading.startswith("lon") else ""
+    return (
+        parse_crs("EPSG:4326") if "x" in columns and columns["x"].heading.startswith("lon") else ""
+    )
 
 
 @dataclass(frozen=True)
@@ -116,12 +120,18 @@ class _Entry:
                 count=len(cells),
                 width=width,
             )
+        fitted_to = self.text("fitted_to")
+        if "x" not in self.columns:
+            col, row = map(self.number, OFFSET)
+            return Exposure(None, None, "", Lens(), (col, row), fitted_to)
         x, y, z = map(self.number, POSITION)
         if not frames:
             if not self.table.header and "kappa" in self.columns:
                 self._angles()  # the only check on a guessed order
-            return Exposure((x, y, z), None, "", Lens())
-        return Exposure((x, y, z), self._angles(), self.text("camera"), self.lens())
+            return Exposure((x, y, z), None, "", Lens(), None, fitted_to)
+        return Exposure(
+            (x, y, z), self._angles(), self.text("camera"), self.lens(), None, fitted_to
+        )
 
     def lens(self) -> Lens:
         self._refuse_other_esri_conventions()
@@ -137,6 +147,7 @@ class _Entry:
             pixel.value if pixel else None,
             lengths.get("cx"),
             lengths.get("cy"),
+            aspect=given.get("pixel_aspect"),
             distortion=tuple(given.get(k, 0.0) for k in DISTORTION) if has_distortion else None,
             size=(given["image_width"], given["image_height"]) if has_size else None,
             unsupported=next(
