@@ -56,7 +56,7 @@ def test_lidar_alone_does_as_well_as_the_cameras_even_if_the_dem_was_not_quite_i
     assert ours["accuracy"]["0.5"] > theirs["accuracy"]["0.5"] - 3 > 60
     record = read_record(dsm)
     assert record["calibration"]["pairs"][0]["base_to_height"] == pytest.approx(0.25, abs=0.01)
-    assert Path(record["ortho_dem"]).is_file() and Path(record["cameras"]).is_file()
+    assert all(Path(dsm).with_name(record[key]).is_file() for key in ("ortho_dem", "cameras"))
     assert "uncertain" in str(result.summary[1])
 
 

@@ -10,6 +10,7 @@ import pyproj
 from stereo_plugin.engine.commands import evaluate as workflow
 from stereo_plugin.engine.core.grid import Grid
 from stereo_plugin.engine.formats.cog import write_cog
+from stereo_plugin.engine.formats.records import portable
 from stereo_plugin.protocol.events import ignore
 from stereo_plugin.protocol.jobs.evaluate import Evaluate
 
@@ -21,6 +22,8 @@ FIGURES = ("recall", "median_error", "mean_error", "nmad", "rmse", "le90", "le95
 def write_dsm(path, heights, cell=1.0, west=WEST, north=NORTH, crs=CRS, **details):
     heights = np.asarray(heights, np.float32)
     grid = Grid((west, cell, 0, north, 0, -cell), heights.shape[-1], heights.shape[-2], crs)
+    if "record" in details:
+        details["record"] = portable(details["record"], path)
     write_cog(path, grid, heights, **details)
     return str(path)
 

@@ -47,7 +47,7 @@ def test_a_record_of_another_version_is_refused(raster):
     path = raster(np.ones((2, 2)))
     assert read_record(path) is None
     with gdal.Open(str(path), gdal.GA_Update) as dataset:
-        dataset.SetMetadataItem("STEREO_DSM_RECORD", '{"version": 2}')
+        dataset.SetMetadataItem("STEREO_DSM_RECORD", '{"version": 3}')
     with pytest.raises(UserError, match="newer"):
         read_record(path)
 

@@ -39,7 +39,7 @@ def test_orthophotos_give_the_true_surface_as_a_cog_with_its_record(plain, asser
     assert dataset.GetMetadataItem("LAYOUT", "IMAGE_STRUCTURE") == "COG"
     assert np.isnan(dataset.GetRasterBand(1).GetNoDataValue())
     assert same_horizontal(dataset.GetProjection(), CRS)
-    assert (record["ortho_dem"], record["height_datum"]) == (orthos["ortho_dem"], "unknown")
+    assert (record["ortho_dem"], record["height_datum"]) == ("dtm.tif", "unknown")
     files = sorted(path.name for path in Path(plain["output"]).parent.iterdir())
     assert files == ["dsm.tif", "dsm_quality.tif"]
 

@@ -25,8 +25,10 @@ from ..evaluation.tiles import PointTiles
 from ..formats.cog import CogWriter
 from ..formats.crs import crs_name, horizontal, metres_per_height_unit, vertical_datum
 from ..formats.heights import HeightRaster, open_heights
+from ..formats.locators import Locator
 from ..formats.outputs import Outputs
 from ..formats.polygons import Polygons
+from ..formats.records import DEM_LOCATOR
 from ..formats.styles import write_difference_style
 
 RESULT_VERSION = 1
@@ -110,7 +112,8 @@ def _surfaces(job: Evaluate, comparison: Comparison, compared: list[HeightRaster
 def _projection_surface(comparison: Comparison) -> Surface | None:
     """What the orthophotos were projected on, which is what was known before matching."""
     record, grid = comparison.dsm.record or {}, comparison.dsm.grid
-    if source := record.get("ortho_dem"):
+    if name := record.get("ortho_dem"):
+        source = Locator(**record[DEM_LOCATOR]).find(name, [comparison.dsm.source]) or name
         try:
             read = partial(_resampled, open_heights(source), grid, "bilinear")
             read(Window(grid.width // 2, grid.height // 2, 1, 1))

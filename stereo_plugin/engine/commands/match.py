@@ -9,6 +9,7 @@ from ..core.grid import Grid
 from ..formats.cog import write_cog
 from ..formats.images import Image, open_image
 from ..formats.outputs import Outputs
+from ..formats.records import portable
 from ..matching.matcher import Matcher
 from ..matching.memory import forget_shapes
 
@@ -32,6 +33,7 @@ def run(job: Match, report: Report) -> Result:
 
         grid = images[0].grid or Grid.of_pixels(images[0].width, images[0].height)
         record = {"images": [job.left, job.right], "model": job.model, "range": search}
+        record = portable(record, job.output)
         write_cog(draft, grid, matches.disparity.cpu().numpy(), bands=("disparity",), record=record)
         if confidence_draft:
             confidence = matches.confidence.cpu().numpy()

@@ -15,6 +15,7 @@ from ..formats.cog import CogWriter
 from ..formats.crs import metres_per_unit, unit_name
 from ..formats.heights import resample
 from ..formats.outputs import Outputs
+from ..formats.records import portable
 from ..matching.matcher import Matcher
 from ..matching.memory import forget_shapes
 from ..orientation.lidar.direction import chip
@@ -53,6 +54,7 @@ def run(job: Parallax, report: Report) -> Result:
             "model": job.model,
             "direction_degrees": degrees,
         }
+        record = portable(record, job.output)
         tiles, samples = list(grid.window.tiles(_TILE)), []
         stride = math.ceil((grid.width * grid.height / _SAMPLE) ** 0.5)
         with CogWriter(draft, grid, ("parallax",), unit=unit, record=record) as writer:

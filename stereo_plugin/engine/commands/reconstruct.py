@@ -23,6 +23,7 @@ from ..execution.workers import Workers
 from ..formats import crs as systems
 from ..formats.cog import CogWriter
 from ..formats.outputs import Outputs
+from ..formats.records import portable
 from ..matching.memory import forget_shapes
 from ..orientation.stage import Plan
 from ..surface.assembly import Assembly, Block
@@ -95,6 +96,7 @@ def reconstruct(
     shifts = assembly.shifts(report)
     used = [_entry(p, shift / survey.height_scale) for p, shift in zip(pairs, shifts, strict=True)]
     record = {**_record(plan, estimate), "pairs": used, **notes}
+    record = portable(record | {"ortho_dem": job.ortho_dem}, output)
     blocks = assembly.blocks(shifts, overlap, device, report)
     with ExitStack() as files:
         cloud = drafts.points and files.enter_context(

@@ -16,7 +16,7 @@ from ..core.points import Points
 from ..formats.crs import crs_name, ground_metres, is_projected
 from ..formats.heights import HeightRaster, open_heights
 from ..formats.polygons import Polygons, read_polygons
-from ..formats.references import Reference, open_reference
+from ..formats.references import Reference, ReferenceOptions, open_reference
 from .alignment import align
 from .area import Area
 from .surface import Shift, Surface
@@ -41,7 +41,7 @@ class Comparison:
     def open(cls, job: ComparisonJob, report: Report) -> "Comparison":
         dsm = open_dsm(job.dsm)
         area, area_source = _area_of(job, dsm)
-        reference = open_reference(job.references, job, dsm.grid.crs)
+        reference = open_reference(job.references, job.unpack(ReferenceOptions), dsm.grid.crs)
         reference.interpolate_coarse_rasters(dsm.grid)
         comparison = cls(dsm, area, area_source, reference, report)
         if dsm.metres_per_height_unit != 1:

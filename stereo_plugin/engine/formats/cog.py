@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 import threading
 from collections.abc import Sequence
@@ -12,14 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from ...protocol.events import plain
-from ...protocol.messages import UserError
 from ..core.grid import Grid, Window
 from .crs import ELLIPSOIDAL, horizontal, vertical_datum
 from .library import RasterFile, gdal, gdal_array, spatial_reference, writing
+from .records import decode_record, encode_record
 
 RECORD_ITEM = "STEREO_DSM_RECORD"
-RECORD_VERSION = 1
 CRS_ITEM = "STEREO_DSM_CRS"  # many formats drop the vertical datum; GeoTIFF an ellipsoidal one
 BLOCK = 512
 
@@ -85,8 +82,7 @@ class CogWriter:
 
     def _convert(self) -> None:
         if self.record is not None:
-            stored = json.dumps({**self.record, "version": RECORD_VERSION}, default=plain)
-            self.metadata[RECORD_ITEM] = stored
+            self.metadata[RECORD_ITEM] = encode_record(self.record)
         for name, value in self.metadata.items():
             self._dataset.SetMetadataItem(name, value)
         self._dataset.FlushCache()
@@ -112,19 +108,7 @@ def read_record(source: str | PathLike[str]) -> dict[str, Any] | None:
     file = RasterFile.at(source)
     with file.opened() as dataset:
         stored = dataset.GetMetadataItem(RECORD_ITEM)
-    if stored is None:
-        return None
-    try:
-        record = json.loads(stored)
-        if record.pop("version") == RECORD_VERSION:
-            return record
-    except (ValueError, KeyError, TypeError, AttributeError):
-        pass
-    raise UserError(
-        "record_version",
-        "The record in {file} is damaged, or from a newer Stereo DSM. Update the plugin.",
-        file=file.source,
-    )
+    return None if stored is None else decode_record(stored, file.source)
 
 
 def _place(dataset: gdal.Dataset, grid: Grid) -> None:

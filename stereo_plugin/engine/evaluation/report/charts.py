@@ -9,27 +9,22 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
+from ....protocol.colours import score_colour
 from ...core.shading import hillshade
 from ..maps import Picture
 from ..scoring import round_up
 from ..tally import Distribution
 
-# Okabe and Ito's colours, which stay apart for colour-blind readers.
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _NOT_MEASURED = "#ffe9a8"
 _NO_ERROR_KNOWN = "#b9bec4"
 _WIDTH_INCHES, _DPI = 5.2, 170
 _BINS = 81
 
 
-def colour(index: int) -> str:
-    return _COLOURS[index % len(_COLOURS)]
-
-
 def accuracy_curves(rows: list[dict[str, Any]], x_label: str, y_label: str) -> bytes:
     axes = _chart(x_label, y_label)
     for index, row in enumerate(rows):
-        axes.plot(row["curve"]["distance"], row["curve"]["accuracy"], color=colour(index))
+        axes.plot(row["curve"]["distance"], row["curve"]["accuracy"], color=score_colour(index))
     for distance in rows[0]["accuracy"]:
         axes.axvline(float(distance), color="0.5", linewidth=0.8, linestyle=":")
     axes.set(xlim=(0, rows[0]["curve"]["distance"][-1]), ylim=(0, 100.5))
@@ -42,7 +37,9 @@ def histograms(errors: list[Distribution], limit: float, x_label: str, y_label: 
     edges = (np.arange(_BINS + 1) - _BINS / 2) * limit / (_BINS // 2) + 5e-5
     for index, each in enumerate(errors):
         counts = np.histogram(each.values, edges, weights=each.counts)[0]
-        axes.stairs(100 * counts / max(each.counts.sum(), 1), edges, color=colour(index), lw=1.5)
+        axes.stairs(
+            100 * counts / max(each.counts.sum(), 1), edges, color=score_colour(index), lw=1.5
+        )
     axes.set_xlim(-limit, limit)
     return _png(axes)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
 
+from ....protocol.colours import score_colour
 from ....protocol.jobs.evaluate import Evaluate
 from ....protocol.messages import Message
 from ....protocol.options import Kind
@@ -99,7 +100,7 @@ def _distributions(page: Page, values: Values, tallies: Sequence[Tally]) -> None
     page.heading(Message("Errors"))
     legend = page.add(page.body, "ul", kind="legend")
     for index, row in enumerate(values["scores"]):
-        page.add(legend, "li", row_name(row)).set("style", f"border-color: {charts.colour(index)}")
+        page.add(legend, "li", row_name(row)).set("style", f"border-color: {score_colour(index)}")
     pair = page.add(page.body, "div", kind="pictures")
     share = page.text(Message("Measured points (%)"))
     curves = charts.accuracy_curves(values["scores"], page.text(Message("Distance (m)")), share)

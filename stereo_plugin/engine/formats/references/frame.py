@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from ....protocol.jobs.evaluate import ReferenceJob
 from ....protocol.messages import Message, UserError
 from ...core.points import Points
 from ..crs import (
@@ -23,6 +22,7 @@ from ..crs import (
     with_heights,
 )
 from ..datums import convert_heights, datums_differ
+from .options import ReferenceOptions
 from .reader import Reader
 
 _UNITS = {"metre": METRES_PER["m"], "foot": METRES_PER["ft"], "us-foot": METRES_PER["us-ft"]}
@@ -38,8 +38,8 @@ class Frame:
     overruled: str  # the name of a CRS that the file states and the analyst has replaced
 
     @classmethod
-    def of(cls, reader: Reader, job: ReferenceJob, target: str) -> "Frame":
-        stated, assigned = reader.header.crs, reader.source.crs or job.reference_crs
+    def of(cls, reader: Reader, options: ReferenceOptions, target: str) -> "Frame":
+        stated, assigned = reader.header.crs, reader.source.crs or options.reference_crs
         if not (stated or assigned):
             raise _no_crs(reader, target)
         crs, unit = parse_crs(assigned or stated), reader.header.metres_per_z
@@ -49,7 +49,7 @@ class Frame:
             unit = None
         elif _has_heights(stated):  # an assigned map projection says nothing against them
             crs = with_heights(crs, stated) if assigned else crs
-        unit = _UNITS.get(job.reference_z_unit, unit)
+        unit = _UNITS.get(options.reference_z_unit, unit)
         is_assumed = unit is None and not _has_heights(crs)
         overruled = crs_name(stated) if stated and not same_horizontal(stated, crs) else ""
         unit = unit or metres_per_height_unit(crs)

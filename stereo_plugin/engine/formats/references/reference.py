@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from ....protocol.events import Progress, Report, ignore
-from ....protocol.jobs.evaluate import ReferenceJob
 from ....protocol.messages import Message, UserError
 from ...core.grid import Bounds, Grid
 from ...core.points import Points
 from ..crs import crs_name, transform_bounds, transform_xy
 from .frame import Frame
 from .listing import open_readers
+from .options import ReferenceOptions
 from .raster import RasterReader
 from .reader import Reader
 from .selection import Selection
@@ -108,11 +108,13 @@ class Reference:
         )
 
 
-def open_reference(sources: Iterable[str], job: ReferenceJob, crs: str) -> Reference:
+def open_reference(sources: Iterable[str], options: ReferenceOptions, crs: str) -> Reference:
     """Reads the headers only. Points will come in `crs`, on its height datum if it has one."""
-    selection = Selection.of(job)
+    selection = Selection.of(options)
     readers, repeats = open_readers(sources)
-    reference = Reference(crs, selection, [(each, Frame.of(each, job, crs)) for each in readers])
+    reference = Reference(
+        crs, selection, [(each, Frame.of(each, options, crs)) for each in readers]
+    )
     by_frame = defaultdict(list)
     for reader, frame in reference.parts:
         by_frame[frame].append(reader)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ....protocol.jobs.evaluate import ReferenceJob
 from ....protocol.messages import UserError
 from ...core.points import NO_CLASS, Points
+from .options import ReferenceOptions
 from .reader import Columns
 
 
@@ -17,12 +17,15 @@ class Selection:
     keep_withheld: bool
 
     @classmethod
-    def of(cls, job: ReferenceJob) -> "Selection":
+    def of(cls, options: ReferenceOptions) -> "Selection":
         """Classes that are asked for by number are used even if they are on the ignored list."""
         codes = np.arange(NO_CLASS + 1)
-        only, ignored = _class_list(job.classes or ""), _class_list(job.ignore_classes or "")
+        only, ignored = (
+            _class_list(options.classes or ""),
+            _class_list(options.ignore_classes or ""),
+        )
         wanted = np.isin(codes, only) if only else ~np.isin(codes, ignored)
-        return cls(wanted, job.returns, job.keep_withheld)
+        return cls(wanted, options.returns, options.keep_withheld)
 
     def apply(self, columns: Columns) -> Points:
         """The chosen points, still in the file's own units."""

@@ -20,7 +20,7 @@ from ...formats.cog import write_cog
 from ...formats.images import Image
 from ...formats.outputs import Outputs
 from ...formats.polygons import Polygons
-from ...formats.references import Reference, open_reference
+from ...formats.references import Reference, ReferenceOptions, open_reference
 from ...formats.references.listing import open_readers
 from ...geometry.terrain import Terrain
 from ...matching.matcher import Matcher
@@ -122,9 +122,9 @@ def _check(job: Reconstruct, count: int) -> None:
 
 def _open_reference(job: Reconstruct, map_crs: str, report: Report) -> tuple[str, Reference]:
     """Heights come from the reference, so they keep its datum unless the job names another."""
-    own = open_reference(job.calibrate_on, job, map_crs).parts[0][1].crs
+    own = open_reference(job.calibrate_on, job.unpack(ReferenceOptions), map_crs).parts[0][1].crs
     crs = systems.with_heights(map_crs, job.height_crs or (systems.vertical_datum(own) and own))
-    reference = open_reference(job.calibrate_on, job, crs)
+    reference = open_reference(job.calibrate_on, job.unpack(ReferenceOptions), crs)
     for message in reference.warnings:
         report(Note(message, warning=True))
     return crs, reference
@@ -146,7 +146,8 @@ def _ground(job: Reconstruct, crs: str, bounds: Bounds, pixel: float, report: Re
     area = (bounds.right - bounds.left) * (bounds.top - bounds.bottom)
     cell = max(_FINEST_GROUND_M / metres, pixel, (area / _MOST_GROUND_CELLS) ** 0.5)
     grid = Grid.covering(bounds, cell, crs)
-    ground = open_reference(job.calibrate_on, replace(job, returns="all", classes=str(GROUND)), crs)
+    options = replace(job.unpack(ReferenceOptions), returns="all", classes=str(GROUND))
+    ground = open_reference(job.calibrate_on, options, crs)
     try:
         heights = grid_ground(grid, points_of(ground, bounds, report), _WIDEST_ROOF_M / metres)
     except UserError as error:
