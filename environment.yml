@@ -34,3 +34,4 @@ dependencies:
       - bandit
       - import-linter
       - types-PyYAML
+      - vermin

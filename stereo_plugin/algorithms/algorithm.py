@@ -1,5 +1,7 @@
 """The one Processing algorithm class; each instance stands for one kind of job."""
 
+from __future__ import annotations
+
 import json
 from html import escape
 from typing import Any
@@ -41,7 +43,7 @@ class JobAlgorithm(QgsProcessingAlgorithm):
         self._kind = kind
         self._stage = ""
 
-    def createInstance(self) -> "JobAlgorithm":
+    def createInstance(self) -> JobAlgorithm:
         return JobAlgorithm(self._kind)
 
     def name(self) -> str:
@@ -139,19 +141,18 @@ class JobAlgorithm(QgsProcessingAlgorithm):
     def _show(self, event: Event, feedback: QgsProcessingFeedback) -> None:
         if isinstance(feedback, Listener):
             feedback.heard.emit(event)
-        match event:
-            case Progress(stage, done, total):
-                if spoken(stage) != self._stage:
-                    self._stage = spoken(stage)
-                    feedback.setProgressText(self._stage)
-                feedback.setProgress(100 * done / (total or 1))
-            case Note(message, warning):
-                (feedback.pushWarning if warning else feedback.pushInfo)(spoken(message))
-            case DeviceUsed():
-                feedback.pushInfo(device_text(event))
-            case Result(_, summary):
-                for line in summary:
-                    feedback.pushInfo(spoken(line))
+        if isinstance(event, Progress):
+            if (stage := spoken(event.stage)) != self._stage:
+                self._stage = stage
+                feedback.setProgressText(stage)
+            feedback.setProgress(100 * event.done / (event.total or 1))
+        elif isinstance(event, Note):
+            (feedback.pushWarning if event.warning else feedback.pushInfo)(spoken(event.message))
+        elif isinstance(event, DeviceUsed):
+            feedback.pushInfo(device_text(event))
+        elif isinstance(event, Result):
+            for line in event.summary:
+                feedback.pushInfo(spoken(line))
 
 
 def device_text(used: DeviceUsed) -> str:

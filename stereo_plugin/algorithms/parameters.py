@@ -30,6 +30,20 @@ LAYER_KINDS = (Kind.RASTER, Kind.REFERENCE, Kind.CAMERAS, Kind.POLYGONS)
 OUTPUT_KINDS = (Kind.RASTER_OUTPUT, Kind.VECTOR_OUTPUT, Kind.FILE_OUTPUT, Kind.FOLDER_OUTPUT)
 
 _Source = Qgis.ProcessingSourceType
+# Each class, and what it takes after the name and the label.
+_PARAMETERS: dict[Kind, list[Any]] = {
+    Kind.RASTER: [QgsProcessingParameterRasterLayer],
+    Kind.REFERENCE: [QgsProcessingParameterMapLayer],
+    Kind.CAMERAS: [QgsProcessingParameterVectorLayer, [_Source.Vector]],
+    Kind.POLYGONS: [QgsProcessingParameterVectorLayer, [_Source.VectorPolygon]],
+    Kind.FILE: [QgsProcessingParameterFile],
+    Kind.FOLDER: [QgsProcessingParameterFile, Qgis.ProcessingFileParameterBehavior.Folder],
+    Kind.RASTER_OUTPUT: [QgsProcessingParameterRasterDestination],
+    Kind.VECTOR_OUTPUT: [QgsProcessingParameterVectorDestination],
+    Kind.FOLDER_OUTPUT: [QgsProcessingParameterFolderDestination],
+    Kind.CRS: [QgsProcessingParameterCrs],
+    Kind.FLAG: [QgsProcessingParameterBoolean],
+}
 
 
 def is_extent(declared: Option) -> bool:
@@ -72,40 +86,16 @@ def _bare_definition(name: str, label: str, declared: Option) -> QgsProcessingPa
         wanted = _Source.Raster if declared.kind is Kind.RASTER else _Source.MapLayer
         return QgsProcessingParameterMultipleLayers(name, label, wanted)
 
-    match declared.kind:
-        case Kind.RASTER:
-            return QgsProcessingParameterRasterLayer(name, label)
-        case Kind.REFERENCE:
-            return QgsProcessingParameterMapLayer(name, label)
-        case Kind.CAMERAS:
-            return QgsProcessingParameterVectorLayer(name, label, [_Source.Vector])
-        case Kind.POLYGONS:
-            return QgsProcessingParameterVectorLayer(name, label, [_Source.VectorPolygon])
-        case Kind.FILE:
-            return QgsProcessingParameterFile(name, label)
-        case Kind.FOLDER:
-            folder = Qgis.ProcessingFileParameterBehavior.Folder
-            return QgsProcessingParameterFile(name, label, folder)
-        case Kind.RASTER_OUTPUT:
-            return QgsProcessingParameterRasterDestination(name, label)
-        case Kind.VECTOR_OUTPUT:
-            return QgsProcessingParameterVectorDestination(name, label)
-        case Kind.FILE_OUTPUT:
-            file_filter = f"{str(declared.suffix).upper()} (*.{declared.suffix})"
-            return QgsProcessingParameterFileDestination(name, label, file_filter)
-        case Kind.FOLDER_OUTPUT:
-            return QgsProcessingParameterFolderDestination(name, label)
-        case Kind.CRS:
-            return QgsProcessingParameterCrs(name, label)
-        case Kind.CHOICE:
-            choices = list(declared.choices)
-            return QgsProcessingParameterEnum(name, label, choices, usesStaticStrings=True)
-        case Kind.FLAG:
-            return QgsProcessingParameterBoolean(name, label)
-        case Kind.INTEGER | Kind.NUMBER:
-            return _number(name, label, declared)
-        case _:
-            return QgsProcessingParameterString(name, label)
+    if declared.kind is Kind.FILE_OUTPUT:
+        file_filter = f"{str(declared.suffix).upper()} (*.{declared.suffix})"
+        return QgsProcessingParameterFileDestination(name, label, file_filter)
+    if declared.kind is Kind.CHOICE:
+        choices = list(declared.choices)
+        return QgsProcessingParameterEnum(name, label, choices, usesStaticStrings=True)
+    if declared.kind in (Kind.INTEGER, Kind.NUMBER):
+        return _number(name, label, declared)
+    parameter, *details = _PARAMETERS.get(declared.kind, [QgsProcessingParameterString])
+    return parameter(name, label, *details)
 
 
 def _number(name: str, label: str, declared: Option) -> QgsProcessingParameterNumber:

@@ -1,5 +1,7 @@
 """A QGIS layer as the engine can read it. A layer is more than its file, and may have none."""
 
+from __future__ import annotations
+
 from pathlib import Path
 from uuid import uuid4
 

@@ -1,5 +1,7 @@
 """How results look on the map. Differences and changes bring their style with them."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 
@@ -17,7 +19,7 @@ from qgis.core import (
 from ..paths import bundled
 from ..protocol.options import Job
 
-_waiting: list["_Styler"] = []  # Processing does not keep a post-processor's Python half alive
+_waiting: list[_Styler] = []  # Processing does not keep a post-processor's Python half alive
 
 
 def style_surface(layer: QgsRasterLayer, value_range: list[float] | None = None) -> None:

@@ -52,7 +52,7 @@ class ColumnsDialog(_TableDialog):
         self.table.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
         self.table.setTabKeyNavigation(False)
         self.boxes = [QComboBox(accessibleName=name) for name in preview["columns"]]
-        for index, (box, role) in enumerate(zip(self.boxes, preview["roles"], strict=True)):
+        for index, (box, role) in enumerate(zip(self.boxes, preview["roles"])):
             box.addItems([_SKIP, *preview["choices"]])
             box.setCurrentText(role)
             self.table.setCellWidget(0, index, box)

@@ -142,7 +142,7 @@ class EvaluatePanel(Panel):
         # Each surface takes the colour of its row in the table.
         rows = zip(scores, cycle(COLOURS))
         colours = [c for score, c in rows if score["role"] != "ortho_dem" and not score["aligned"]]
-        for source, colour in zip((job.dsm, *job.compare), colours, strict=True):
+        for source, colour in zip((job.dsm, *job.compare), colours):
             if layer := layer_of(source):
                 show_in_profiles(layer, colour)
         for pick in self.form["references"].value() or []:

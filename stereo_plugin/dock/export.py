@@ -1,5 +1,7 @@
 """The Export panel."""
 
+from __future__ import annotations
+
 from pathlib import Path
 
 from qgis.gui import QgsFileWidget

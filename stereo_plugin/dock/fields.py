@@ -160,7 +160,7 @@ class TextField(Field):
         return self.editor.text().strip() or None
 
     def set_value(self, value: Any) -> None:
-        is_list = isinstance(value, tuple | list)
+        is_list = isinstance(value, (tuple, list))
         self.editor.setText(", ".join(map(str, value)) if is_list else value or "")
 
     def job_values(self, name: str, copies: Path | None) -> dict[str, Any]:

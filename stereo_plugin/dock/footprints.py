@@ -1,5 +1,7 @@
 """The images' footprints and their stereo overlap, drawn over the map without adding layers."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsGeometry

@@ -109,32 +109,25 @@ class Form(QWidget):
         _add_row(rows, text, field)
 
     def _field(self, name: str, declared: Option, default: Any) -> Field:
-        is_list = declared.many or bool(declared.parts)
+        kind, is_list = declared.kind, declared.many or bool(declared.parts)
         if is_extent(declared):
             return fields.ExtentField(self._session.iface.mapCanvas())
-        if declared.kind in LAYER_KINDS:
-            return LayerList(declared, name == "images") if is_list else LayerField(declared.kind)
+        if kind in LAYER_KINDS:
+            return LayerList(declared, name == "images") if is_list else LayerField(kind)
         if is_list:
             return fields.TextField(declared)
-        match declared.kind:
-            case kind if kind is Kind.FLAG or kind in OUTPUT_KINDS:
-                return fields.FlagField(translate(declared.label))
-            case Kind.MODEL:
-                return fields.ModelField(declared.choices, self._session)
-            case Kind.CHOICE:
-                return fields.ChoiceField(
-                    declared.choices if default else (None, *declared.choices)
-                )
-            case Kind.INTEGER | Kind.NUMBER:
-                return fields.NumberField(declared, default)
-            case Kind.FILE:
-                return fields.PathField(QgsFileWidget.StorageMode.GetFile)
-            case Kind.FOLDER:
-                return fields.PathField(QgsFileWidget.StorageMode.GetDirectory)
-            case Kind.CRS:
-                return fields.CrsField()
-            case _:
-                return fields.TextField(declared)
+        if kind is Kind.FLAG or kind in OUTPUT_KINDS:
+            return fields.FlagField(translate(declared.label))
+        if kind is Kind.MODEL:
+            return fields.ModelField(declared.choices, self._session)
+        if kind is Kind.CHOICE:
+            return fields.ChoiceField(declared.choices if default else (None, *declared.choices))
+        if kind in (Kind.INTEGER, Kind.NUMBER):
+            return fields.NumberField(declared, default)
+        if kind in (Kind.FILE, Kind.FOLDER):
+            modes = QgsFileWidget.StorageMode
+            return fields.PathField(modes.GetFile if kind is Kind.FILE else modes.GetDirectory)
+        return fields.CrsField() if kind is Kind.CRS else fields.TextField(declared)
 
 
 def _add_row(rows: QFormLayout, text: str, field: Field) -> None:

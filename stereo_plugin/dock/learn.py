@@ -106,7 +106,7 @@ class _Pictures(QWidget):
         for row, (key, subject) in enumerate(subjects.items()):
             self.frames[key] = QLabel(), QLabel()
             captions = tr("{what}, before", what=subject), tr("{what}, after", what=subject)
-            for column, (caption, frame) in enumerate(zip(captions, self.frames[key], strict=True)):
+            for column, (caption, frame) in enumerate(zip(captions, self.frames[key])):
                 frame.setAccessibleName(caption)
                 grid.addWidget(Paragraph(caption), 2 * row, column)
                 grid.addWidget(shrinkable(frame), 2 * row + 1, column)
@@ -114,7 +114,7 @@ class _Pictures(QWidget):
     def show_pictures(self, before: dict[str, str], after: dict[str, str]) -> None:
         smooth = Qt.TransformationMode.SmoothTransformation
         for key, frames in self.frames.items():
-            for frame, path in zip(frames, (before[key], after[key]), strict=True):
+            for frame, path in zip(frames, (before[key], after[key])):
                 frame.setPixmap(QPixmap(path).scaledToWidth(_PICTURE_PIXELS, smooth))
         self.show()
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Union
 
 from qgis.core import Qgis, QgsIconUtils, QgsMapLayer, QgsProject
 from qgis.gui import QgsMapLayerComboBox
@@ -19,7 +19,7 @@ from .fields import Field
 from .results import Role, role_of
 from .widgets import as_rich_text, tool_button
 
-Pick: TypeAlias = QgsMapLayer | str  # a layer, or the path of a file or folder
+Pick = Union[QgsMapLayer, str]  # a layer, or the path of a file or folder
 
 _KEY = Qt.ItemDataRole.UserRole  # a layer's id, or a path
 _Filter = Qgis.LayerFilter

@@ -33,7 +33,7 @@ class Plot(QWidget):
         painter.drawText(self.rect(), _Align.AlignHCenter | _Align.AlignTop, self._title)
         curves = [[point for point in curve if _is_drawable(point)] for curve in self.curves]
         points = [point for curve in curves for point in curve] or [(0, 0), (1, 1)]
-        x_ticks, y_ticks = (ticks(min(axis), max(axis)) for axis in zip(*points, strict=True))
+        x_ticks, y_ticks = (ticks(min(axis), max(axis)) for axis in zip(*points))
         margin = max(self.fontMetrics().horizontalAdvance(f"{y:g}") for y in y_ticks) + 5
         area = QRectF(self.rect()).adjusted(margin, 1.5 * line, -line, -line - 2)
 

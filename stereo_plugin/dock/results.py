@@ -1,5 +1,7 @@
 """Puts results on the map, grouped and styled."""
 
+from __future__ import annotations
+
 import shutil
 from contextlib import suppress
 from enum import Enum

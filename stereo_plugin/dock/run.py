@@ -61,7 +61,7 @@ class Run(QObject):
         self.cancel()
 
     def _hear(self, event: Event) -> None:
-        if isinstance(event, Result | Failure):
+        if isinstance(event, (Result, Failure)):
             self._outcome = event
         else:
             self.heard.emit(event)

@@ -1,5 +1,7 @@
 """The generated sample survey as layers."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from qgis.core import (

@@ -1,5 +1,7 @@
 """An evaluation's table and its curve of accuracy over distance."""
 
+from __future__ import annotations
+
 from itertools import cycle
 from typing import Any
 
@@ -63,7 +65,7 @@ class Scores(QWidget):
         header = table.horizontalHeader().sizeHint().height()
         table.setFixedHeight(header + table.verticalHeader().length() + 2 * table.frameWidth())
         curves = [score["curve"] for score in scores]
-        self.plot.draw([list(zip(c["distance"], c["accuracy"], strict=True)) for c in curves])
+        self.plot.draw([list(zip(c["distance"], c["accuracy"])) for c in curves])
         self.show()
 
 
