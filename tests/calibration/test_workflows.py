@@ -8,10 +8,11 @@ import pytest
 
 from stereo_plugin.engine.commands import evaluate, parallax, reconstruct
 from stereo_plugin.engine.commands.sample import write_survey
-from stereo_plugin.engine.evaluation.area import Area
+from stereo_plugin.engine.evaluation.area import AreaIndex
 from stereo_plugin.engine.formats.cog import read_record, write_cog
 from stereo_plugin.engine.formats.heights import open_heights
 from stereo_plugin.engine.formats.images import open_image
+from stereo_plugin.engine.formats.polygons import Polygons
 from stereo_plugin.engine.synthetic.survey import Survey, SurveyPlan
 from stereo_plugin.protocol.events import ignore
 from stereo_plugin.protocol.jobs.evaluate import Evaluate
@@ -63,7 +64,7 @@ def test_lidar_alone_does_as_well_as_the_cameras_even_if_the_dem_was_not_quite_i
 def test_lidar_in_the_held_out_blocks_does_not_touch_the_heights(small_town, tmp_path):
     options = {"ortho_dem": small_town.dtm, "downscale": 2}
     result = calibrated(small_town, tmp_path / "a.tif", **options)
-    used = Area.from_wkt(result.values["calibration"]["blocks"])
+    used = AreaIndex(Polygons(result.values["calibration"]["blocks"]))
 
     def spoil(cloud):
         held_out = ~used.contains(*cloud.xyz.T[:2])

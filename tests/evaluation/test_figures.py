@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from osgeo import ogr
 
-from stereo_plugin.engine.evaluation.area import Area
-from stereo_plugin.engine.evaluation.tally import Tally
+from stereo_plugin.engine.evaluation.area import AreaIndex
+from stereo_plugin.engine.evaluation.tally import ErrorTally
+from stereo_plugin.engine.formats.polygons import Polygons
 from stereo_plugin.engine.formats.references import reference
 from stereo_plugin.protocol.messages import UserError
 from tests.evaluation.files import (
@@ -83,7 +84,7 @@ def test_many_tiles_and_points_on_cell_edges(tmp_path):
 
 @given(st.lists(st.integers(-90_000, 90_000), min_size=1), st.integers(1, 5))
 def test_tally_equals_numpy(millimetres, parts):
-    errors, tally = np.array(millimetres) / 1000, Tally([0.3])
+    errors, tally = np.array(millimetres) / 1000, ErrorTally([0.3])
     for part in np.array_split(errors, parts):
         tally.add(part, *np.zeros((2, len(part)), np.uint8))
     found = tally.figures()
@@ -103,7 +104,7 @@ def test_area_agrees_with_geos(seed):
     x, y = np.vstack([near_edges, random.uniform(-10, 110, (600, 2)) + np.array([WEST, NORTH])]).T
     points = (ogr.CreateGeometryFromWkt(f"POINT ({a} {b})") for a, b in zip(x, y, strict=True))
     expected = [shape.Contains(point) for point in points]
-    assert Area.from_wkt(shape.ExportToWkt()).contains(x, y).tolist() == expected
+    assert AreaIndex(Polygons(shape.ExportToWkt())).contains(x, y).tolist() == expected
 
 
 def test_area_is_the_option_else_the_overlap_less_the_exclusion(tmp_path, five_points):

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from pyproj import Transformer
 
-from stereo_plugin.engine.commands import export as export_command
 from stereo_plugin.engine.commands.export import run
 from stereo_plugin.engine.core.grid import Bounds, Grid
 from stereo_plugin.engine.formats import crs
@@ -12,6 +11,7 @@ from stereo_plugin.engine.formats.cog import write_cog
 from stereo_plugin.engine.formats.heights import open_heights
 from stereo_plugin.engine.formats.library import gdal
 from stereo_plugin.engine.formats.polygons import Polygons
+from stereo_plugin.engine.products import export_files
 from stereo_plugin.protocol.events import ignore
 from stereo_plugin.protocol.jobs.export import Export
 from stereo_plugin.protocol.messages import UserError
@@ -169,7 +169,7 @@ def test_sheets_partition_the_dsm(export, tmp_path):
 def test_tiles_leave_no_seams(export, monkeypatch):
     options = {"crs": "EPSG:26911", "resolution": 1.7, "fill": True, "max_hole": 12}
     whole = export("whole.tif", **options).read()
-    monkeypatch.setattr(export_command, "_TILE", 16)
+    monkeypatch.setattr(export_files, "_TILE", 16)
     np.testing.assert_allclose(export(**options).read(), whole, atol=1e-3)
 
 

@@ -1,106 +1,168 @@
-"""Where a newer surface lies above or below an older one.
+"""Where a DSM differs from the reference's highest points, as a raster and then as polygons."""
 
-Stereo fattens roofs and rounds off crowns, so two surfaces of one town differ along every edge.
-A cell counts as evidence only if it stands clear of all that the other surface holds nearby, and
-only a patch of such cells that is wide enough starts a change.
-"""
-
-import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
 
-from .tiles import TILE, Tile, pooled
+from ...protocol.events import Progress
+from ...protocol.messages import Message, UserError
+from ..core.grid import Grid, Window
+from ..core.points import NO_CLASS, class_name
+from ..formats.change_layer import ChangeAttributes, outlines
+from ..formats.cog import CogWriter
+from ..formats.crs import horizontal
+from ..formats.heights import HeightRaster, open_heights
+from ..formats.polygons import Polygons
+from . import change_detection as detection
+from .comparison import Comparison
+from .coregistration import centre_and_noise
+from .sample import PointSample
+from .surface import ScoredSurface
+from .tiles import PointTiles, in_patches
 
-ROSE, FELL = 1, 2
-POINTS_PER_CELL = 1.5
-_LEAST_CELL = 0.3  # metres; finer cells only cost time
-_EDGE_PLAY = 1.0  # metres by which an edge may be misplaced
-_LEAST_WIDTH = 1.5  # metres
-_LASER_GAP = 1.5  # cells across which a laser point speaks for its neighbours
-_EVEN_ODDS = 5.0  # square metres of evidence
-_SQUARE = np.ones((3, 3), bool)
+_BANDS = ("kind", "height", "clear", "class", "quality")
+_LARGEST_PATCH = 32  # DSM cells
+_NOISE_MULTIPLE = 4
 
 
 @dataclass(frozen=True)
-class Differences:
-    kinds: np.ndarray  # ROSE, FELL or 0
-    heights: np.ndarray  # new minus old in metres; NaN where either is unknown
-    is_clear: np.ndarray  # no misplaced edge explains it
+class PatchGrid:
+    """Squares of DSM cells, each large enough to hold a laser point or two."""
+
+    tiles: PointTiles
+    patch: int
+
+    @property
+    def grid(self) -> Grid:
+        grid = self.tiles.grid.subgrid(self.tiles.window).downscaled(self.patch)
+        return replace(grid, crs=horizontal(grid.crs))
+
+    @property
+    def cell_metres(self) -> float:
+        return self.patch * self.tiles.cell_metres
+
+    def from_dsm(self, cells: Window) -> Window:
+        return in_patches(cells.relative_to(self.tiles.window), self.patch)
 
 
-def least_patch(cell_metres: float) -> int:
-    return 1 << max(math.ceil(math.log2(_LEAST_CELL / cell_metres)), 0)
+def patch_grid(comparison: Comparison, tiles: PointTiles) -> PatchGrid:
+    patch = tiles.patch_holding(detection.POINTS_PER_CELL)
+    if patch > _LARGEST_PATCH:
+        raise UserError(
+            "sparse_reference",
+            "The points of {reference} lie too far apart to show changes. Choose LiDAR or a DSM.",
+            reference=comparison.reference.name,
+        )
+    finest = min(detection.least_patch(tiles.cell_metres), _LARGEST_PATCH)
+    return PatchGrid(tiles, max(patch, finest))
 
 
-def halo(cell_metres: float) -> int:
-    """How many cells around a tile bear on what is found in it."""
-    return 3 * len(_disc(_EDGE_PLAY, cell_metres)) + len(_disc(_LEAST_WIDTH / 2, cell_metres)) + 4
+def surface_and_threshold(
+    comparison: Comparison, tiles: PointTiles, align: bool, min_height: float
+) -> tuple[ScoredSurface, float]:
+    """The aligned DSM, and the least change that stands out from its noise."""
+    surface = comparison.checked(tiles, [comparison.surface()], align)[-1]
+    shift = surface.shift or (0, 0)
+    sample = PointSample.draw(tiles, surface, margin=int(max(map(abs, shift[:2]))) + 2)
+    noise = centre_and_noise(sample.errors(*shift[:2]))[1]
+    if not np.isfinite(noise):
+        raise comparison.nothing_measured()
+    least = max(min_height, round(_NOISE_MULTIPLE * noise, 1))
+    if least > min_height:
+        message = Message(
+            "The DSM and the reference differ by {noise:.2f} m even where nothing changed, so "
+            "only changes of {least:g} m or more are reported.",
+            noise=noise,
+            least=least,
+        )
+        comparison.note(message, warning=True)
+    return surface, least
 
 
-def highest_points(tile: Tile, patch: int) -> np.ndarray:
-    """Height and class of each patch's highest point, as (2, row, col); NaN where it has none."""
-    side = TILE // patch
-    heights, classes = np.full((2, side**2), np.nan)
-    for batch in tile.batches():
-        index = batch.patches(patch)
-        np.fmax.at(heights, index, batch.z)
-        is_top = batch.z == heights[index]
-        classes[index[is_top]] = batch.classes[is_top]
-    return np.stack([heights, classes]).reshape(2, side, side)
+def _old_surface(path: Path, patches: PatchGrid) -> HeightRaster:
+    with CogWriter(path, patches.grid, ("height", "class"), driver="GTiff") as writer:
+        for tile in patches.tiles:
+            highest = detection.highest_points(tile, patches.patch)
+            writer.write(patches.from_dsm(tile.window), highest)
+    return open_heights(path)
 
 
-def patch_medians(cells: np.ndarray, patch: int) -> np.ndarray:
-    """Of the measured cells; always one of them, so that an edge gets no height in between."""
-    ordered = np.sort(pooled(cells, patch), axis=-1)  # NaN goes last
-    middle = np.count_nonzero(~np.isnan(ordered), axis=-1, keepdims=True) // 2
-    return np.take_along_axis(ordered, middle, axis=-1)[..., 0]
+def write_differences(
+    path: Path,
+    comparison: Comparison,
+    patches: PatchGrid,
+    surface: ScoredSurface,
+    least: float,
+) -> float:
+    """Writes `_BANDS` where something changed. Returns the square metres known on both sides."""
+    old = _old_surface(path.with_name("old.tif"), patches)
+    halo, every, compared = detection.halo(patches.cell_metres), list(patches.tiles), 0
+    quality = _quality(comparison.dsm, surface, patches.tiles)
+    with CogWriter(path, patches.grid, _BANDS, driver="GTiff") as writer:
+        for done, tile in enumerate(every):
+            comparison.report(Progress(Message("Comparing"), done, len(every)))
+            window = patches.from_dsm(tile.window)
+            around, cells = window.padded(halo), tile.window.padded(halo * patches.patch)
+            before, classes = (detection.between_points(old.read(around, band)) for band in (1, 2))
+            before[~comparison.area.mask(patches.grid.subgrid(around))] = np.nan
+            after, confidence = (
+                detection.patch_medians(each.shifted_heights(cells), patches.patch)
+                for each in (surface, quality)
+            )
+            found = detection.compare(before, after, patches.cell_metres, least)
+            bands = np.stack([found.kinds, found.heights, found.is_clear, classes, confidence])
+            inner = window.relative_to(around).slices
+            writer.write(window, np.where(found.kinds > 0, bands, np.nan)[(..., *inner)])
+            compared += int(np.count_nonzero(~np.isnan(found.heights[inner])))
+    return compared * patches.cell_metres**2
 
 
-def between_points(values: np.ndarray) -> np.ndarray:
-    """Fills the cells that lie between laser points from the nearest one."""
-    empty = np.isnan(values)
-    if empty.all():
-        return values
-    distances, nearest = ndimage.distance_transform_edt(empty, return_indices=True)
-    return np.where(distances <= _LASER_GAP, values[tuple(nearest)], np.nan)
+def _quality(dsm: HeightRaster, surface: ScoredSurface, tiles: PointTiles) -> ScoredSurface:
+    """The matcher's confidence over its median, which differs by model; 1 where there is none."""
+    shift = surface.shift and surface.shift._replace(z=0)
+    path = Path(dsm.source).with_name(Path(dsm.source).stem + "_quality.tif")
+    if path.is_file() and (raster := open_heights(path)).grid.transform == dsm.grid.transform:
+        quality = replace(surface, read=raster.read, shift=shift)
+        values = PointSample.draw(tiles, quality, margin=0).heights
+        if (values > 0).any():
+            usual = np.median(values[values > 0])
+            return replace(quality, read=lambda window: raster.read(window) / usual)
+    return replace(surface, read=lambda window: np.ones(window.shape, np.float32), shift=shift)
 
 
-def compare(old: np.ndarray, new: np.ndarray, cell_metres: float, least: float) -> Differences:
-    """Heights in metres on one grid, NaN where unknown. `least` is the least change of height."""
-    heights = new - old
-    unknown = np.isnan(heights)
-    play, width = _disc(_EDGE_PLAY, cell_metres), _disc(_LEAST_WIDTH / 2, cell_metres)
-    kinds, is_clear = np.zeros(old.shape, np.uint8), np.zeros(old.shape, bool)
-    # A hole in the DSM may hide what is still standing, so nothing beside it has clearly fallen.
-    holes = ndimage.binary_opening(np.isnan(new), _SQUARE)
-    for kind, upper, lower in ((ROSE, new, old), (FELL, old, new)):
-        highest = np.where(holes & (kind == FELL), np.inf, np.nan_to_num(lower, nan=-np.inf))
-        nearby = ndimage.maximum_filter(highest, footprint=play)
-        clear = (upper - nearby >= least) & ~unknown
-        differs = _without_pinholes(upper - lower >= least, unknown)
-        cores = ndimage.binary_opening(_without_pinholes(clear, unknown), width)
-        reach = len(play) // 2 + 1
-        kinds[ndimage.binary_dilation(cores, _SQUARE, reach, mask=differs)] = kind
-        is_clear |= clear & (kinds == kind)
-    return Differences(kinds, heights, is_clear)
+def change_features(
+    path: Path, crs: str, metres: float, min_area_m2: float
+) -> Iterator[tuple[Polygons, ChangeAttributes]]:
+    """`metres` are those of one map unit."""
+    differences = open_heights(path)
+    for kind, outline in outlines(path, crs, min_area_m2 / metres**2):
+        if attributes := _attributes(kind, outline, differences, metres):
+            yield outline, attributes
 
 
-def confidence(is_clear: np.ndarray, quality: np.ndarray, cell_metres: float) -> float:
-    """From 0 to 1, growing with the area that is clear and well matched; not a probability.
-
-    `quality` is the matcher's confidence in each cell, as a share of what is usual in the DSM.
-    """
-    evidence = np.nansum(np.minimum(quality[is_clear], 1) ** 3) * cell_metres**2
-    return float(evidence / (evidence + _EVEN_ODDS))
-
-
-def _without_pinholes(cells: np.ndarray, unknown: np.ndarray) -> np.ndarray:
-    return cells | (ndimage.binary_closing(cells, _SQUARE) & unknown)
-
-
-def _disc(radius_metres: float, cell_metres: float) -> np.ndarray:
-    radius = max(radius_metres / cell_metres, 1) + 0.25
-    steps = np.arange(-int(radius), int(radius) + 1)
-    return np.hypot(steps, steps[:, None]) <= radius
+def _attributes(
+    kind: int, outline: Polygons, differences: HeightRaster, metres: float
+) -> ChangeAttributes | None:
+    window = differences.grid.window_of(outline.bounds)
+    inside = outline.mask(differences.grid.subgrid(window))
+    heights, is_clear, classes, quality = (
+        differences.read(window, band)[inside] for band in range(2, len(_BANDS) + 1)
+    )
+    known = ~np.isnan(heights)
+    if not known.any():  # a pinhole that touches a change at a corner
+        return None
+    heights, area = heights[known].astype(float), outline.area * metres**2
+    old_class = int(np.bincount(classes[known].astype(int)).argmax())
+    cell_metres = differences.grid.cell_size * metres
+    return ChangeAttributes(
+        change="rose" if kind == detection.ROSE else "fell",
+        area_m2=round(area, 2),
+        height_m=round(float(np.median(heights)), 2),
+        max_height_m=round(float(heights[np.abs(heights).argmax()]), 2),
+        volume_m3=round(float(heights.mean()) * area, 1),
+        confidence=round(detection.confidence(is_clear > 0, quality, cell_metres), 2),
+        old_class=None if old_class == NO_CLASS else old_class,
+        old_class_name=str(class_name(old_class)),
+    )

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryFile
 
 import numpy as np
 
-from ...protocol.events import Note, Report
-from ...protocol.jobs.evaluate import ComparisonJob
+from ...protocol.events import Note, Progress, Report
 from ...protocol.messages import Message, UserError
 from ..core.grid import Bounds, Window
 from ..core.points import Points
@@ -17,9 +16,10 @@ from ..formats.crs import crs_name, ground_metres, is_projected
 from ..formats.heights import HeightRaster, open_heights
 from ..formats.polygons import Polygons, read_polygons
 from ..formats.references import Reference, ReferenceOptions, open_reference
-from .alignment import align
-from .area import Area
-from .surface import Shift, Surface
+from .area import AreaIndex
+from .coregistration import coregister
+from .offsets import offset_warning
+from .surface import ScoredSurface, Shift
 from .tiles import PointTiles
 
 # Millimetre coordinates often lie exactly on a cell's edge. This step, in map units, puts them
@@ -27,8 +27,17 @@ from .tiles import PointTiles
 _NUDGE = 1e-7
 
 
+@dataclass(frozen=True)
+class ComparisonInputs:
+    dsm: str
+    references: tuple[str, ...]
+    area: str | None
+    exclude: str | None
+
+
 @dataclass
 class Comparison:
+    inputs: ComparisonInputs
     dsm: HeightRaster
     area: Polygons
     area_source: str  # option, overlap or extent
@@ -38,12 +47,14 @@ class Comparison:
     warnings: list[Message] = field(default_factory=list)
 
     @classmethod
-    def open(cls, job: ComparisonJob, report: Report) -> "Comparison":
-        dsm = open_dsm(job.dsm)
-        area, area_source = _area_of(job, dsm)
-        reference = open_reference(job.references, job.unpack(ReferenceOptions), dsm.grid.crs)
+    def open(
+        cls, inputs: ComparisonInputs, options: ReferenceOptions, report: Report
+    ) -> "Comparison":
+        dsm = open_dsm(inputs.dsm)
+        area, area_source = _area_of(inputs, dsm)
+        reference = open_reference(inputs.references, options, dsm.grid.crs)
         reference.interpolate_coarse_rasters(dsm.grid)
-        comparison = cls(dsm, area, area_source, reference, report)
+        comparison = cls(inputs, dsm, area, area_source, reference, report)
         if dsm.metres_per_height_unit != 1:
             message = Message(
                 "The DSM's heights are read in units of {size:.7g} m. All figures are in metres.",
@@ -51,6 +62,11 @@ class Comparison:
             )
             comparison.note(message)
         return comparison
+
+    @property
+    def files(self) -> list[str | None]:
+        dsm, references, area, exclude = astuple(self.inputs)
+        return [dsm, area, exclude, *references, *self.reference.files]
 
     @property
     def metres_per_unit(self) -> float:
@@ -64,15 +80,15 @@ class Comparison:
         (self.warnings if warning else self.notes).append(message)
         self.report(Note(message, warning))
 
-    def surface(self, name: str | None = None) -> Surface:
+    def surface(self, name: str | None = None) -> ScoredSurface:
         def read(window: Window) -> np.ndarray:
             return self.dsm.read_measured(window) * np.float64(self.dsm.metres_per_height_unit)
 
-        return Surface(name or Path(self.dsm.source).name, "dsm", read)
+        return ScoredSurface(name or Path(self.dsm.source).name, "dsm", read)
 
     @contextmanager
     def points(self) -> Iterator[PointTiles]:
-        """Reads the reference, once."""
+        """The reference's points in the area, sorted into tiles of the DSM's grid."""
         grid = self.dsm.grid
         if self.area.is_empty:
             raise UserError(
@@ -80,7 +96,7 @@ class Comparison:
                 "Nothing is left of the area of {file}. Choose a larger area, or exclude less.",
                 file=self.dsm.source,
             )
-        area = Area.from_wkt(self.area.wkt)
+        area = AreaIndex(self.area)
 
         def in_area(points: Points) -> Points:
             points = replace(points, x=points.x + _NUDGE, y=points.y - _NUDGE)
@@ -111,20 +127,24 @@ class Comparison:
             reference=self.reference.name,
         )
 
-    def aligned(self, tiles: PointTiles, surface: Surface) -> Surface | None:
-        alignment = align(tiles, surface)
-        if alignment is None:
-            message = Message("{name} meets too few points to be aligned.", name=surface.name)
-            self.note(message, warning=True)
-            return None
-        if not alignment.is_horizontal_fitted:
-            message = Message(
-                "{name} is aligned in height only: the ground is too even to fix a horizontal "
-                "shift, or the shift is too large to find.",
-                name=surface.name,
-            )
-            self.note(message, warning=True)
-        return replace(surface, shift=alignment.shift)
+    def checked(
+        self, tiles: PointTiles, surfaces: list[ScoredSurface], align: bool
+    ) -> list[ScoredSurface]:
+        """Warns of large offsets. With `align`, each DSM is followed by its best shifted copy."""
+        rows = []
+        for done, surface in enumerate(surfaces):
+            rows.append(surface)
+            if surface.role == "ortho_dem":
+                continue
+            if warning := offset_warning(tiles, surface):
+                self.note(warning, warning=True)
+            if align:
+                self.report(Progress(Message("Aligning"), done, len(surfaces)))
+                shift, warning = coregister(tiles, surface)
+                rows += [replace(surface, shift=shift)] if shift else []
+                if warning:
+                    self.note(warning, warning=True)
+        return rows
 
     def in_metres(self, shift: Shift | None) -> list[float] | None:
         """East, north and up."""
@@ -148,16 +168,16 @@ def open_dsm(source: str) -> HeightRaster:
     return dsm
 
 
-def _area_of(job: ComparisonJob, dsm: HeightRaster) -> tuple[Polygons, str]:
+def _area_of(inputs: ComparisonInputs, dsm: HeightRaster) -> tuple[Polygons, str]:
     grid = dsm.grid
-    if job.area:
-        area, source = read_polygons(job.area, grid.crs, grid.bounds), "option"
+    if inputs.area:
+        area, source = read_polygons(inputs.area, grid.crs, grid.bounds), "option"
     elif overlap := (dsm.record or {}).get("overlap"):
         area, source = Polygons(overlap, grid.crs), "overlap"
     else:
         corners = Bounds(-0.5, -0.5, grid.width - 0.5, grid.height - 0.5).corners()
         area = Polygons.from_rings([np.column_stack(grid.pixel_to_world(*corners))], grid.crs)
         source = "extent"
-    if job.exclude:
-        area = area.difference(read_polygons(job.exclude, grid.crs, grid.bounds))
+    if inputs.exclude:
+        area = area.difference(read_polygons(inputs.exclude, grid.crs, grid.bounds))
     return area, source

@@ -1,13 +1,18 @@
 """Reference heights and errors as rasters."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
+from ...protocol.events import Progress, Report
+from ...protocol.messages import Message
 from ..core.grid import Window
-from .surface import Surface
-from .tiles import TILE, Batch, PointTiles, Tile, pooled
+from ..formats.cog import CogWriter
+from ..formats.crs import horizontal
+from .surface import ScoredSurface
+from .tiles import TILE, PointBatch, PointTile, PointTiles, in_patches, pooled
 
 _PICTURE_SIDE = 1100  # pixels at most
 
@@ -18,7 +23,9 @@ class Picture:
     pixel_metres: float
 
 
-def patch_means(tile: Tile, patch: int, values_of: Callable[[Batch], np.ndarray]) -> np.ndarray:
+def patch_means(
+    tile: PointTile, patch: int, values_of: Callable[[PointBatch], np.ndarray]
+) -> np.ndarray:
     """The mean over each patch's points; NaN is skipped, and stands where none is left."""
     side = TILE // patch
     sums, counts = np.zeros((2, side**2))
@@ -41,8 +48,8 @@ class Overview:
         self._cell_patch = min(1 << max((longest - 1) // _PICTURE_SIDE, 0).bit_length(), TILE)
         self._point_patch = max(self._cell_patch, min(tiles.patch_holding(3), 32))
 
-    def heights(self, surface: Surface) -> Picture:
-        def means(tile: Tile, patch: int) -> np.ndarray:
+    def heights(self, surface: ScoredSurface) -> Picture:
+        def means(tile: PointTile, patch: int) -> np.ndarray:
             cells = pooled(surface.shifted_heights(tile.window), patch)
             counts = np.count_nonzero(~np.isnan(cells), axis=-1)
             return np.nansum(cells, axis=-1) / np.where(counts, counts, np.nan)
@@ -54,16 +61,16 @@ class Overview:
             self._point_patch, lambda tile, patch: patch_means(tile, patch, lambda each: each.z)
         )
 
-    def errors(self, surface: Surface) -> Picture:
+    def errors(self, surface: ScoredSurface) -> Picture:
         return self._assembled(
             self._point_patch, lambda tile, patch: patch_means(tile, patch, surface.errors_in(tile))
         )
 
-    def _assembled(self, patch: int, draw: Callable[[Tile, int], np.ndarray]) -> Picture:
-        frame = _in_patches(self._window, patch)
+    def _assembled(self, patch: int, draw: Callable[[PointTile, int], np.ndarray]) -> Picture:
+        frame = in_patches(self._window, patch)
         values = np.full(frame.shape, np.nan, np.float32)
         for tile in self._tiles:
-            own = _in_patches(tile.window, patch)
+            own = in_patches(tile.window, patch)
             shown = own.intersection(frame)
             if not shown.is_empty:
                 part = draw(tile, patch)[shown.relative_to(own).slices]
@@ -71,10 +78,13 @@ class Overview:
         return Picture(values, patch * self._tiles.cell_metres)
 
 
-def _in_patches(window: Window, patch: int) -> Window:
-    col, row = window.col // patch, window.row // patch
-    right, bottom = (
-        -(-(window.col + window.width) // patch),
-        -(-(window.row + window.height) // patch),
-    )
-    return Window(col, row, right - col, bottom - row)
+def write_difference(path: Path, tiles: PointTiles, surface: ScoredSurface, report: Report) -> None:
+    grid, every = tiles.grid, list(tiles)
+    flat = replace(grid, crs=horizontal(grid.crs))
+    with CogWriter(path, flat, bands=("DSM minus reference",), unit="m") as writer:
+        for done, tile in enumerate(every):
+            report(Progress(Message("Writing the difference"), done, len(every)))
+            window = tile.window.intersection(grid.window)
+            if not window.is_empty:
+                errors = patch_means(tile, 1, surface.errors_in(tile))
+                writer.write(window, errors[window.relative_to(tile.window).slices])

@@ -4,17 +4,18 @@ import numpy as np
 
 from ...protocol.messages import Message
 from ..core.statistics import median_and_nmad
-from .sample import Sample
-from .surface import Surface
+from .sample import PointSample
+from .surface import ScoredSurface
 from .tiles import PointTiles
 
 _FOOT = 0.3048
-_LARGE = 0.5  # metres
+_LARGE, _LARGE_NMADS = 0.5, 1.5  # an offset beyond both, the first in metres, is reported
+_UNIT_RESIDUAL, _UNIT_SPREAD = 0.1, 1.2  # the most error and spread that the right unit leaves
 _GEOID_HEIGHTS = (5, 110)  # metres; the geoid is never further from the ellipsoid
 
 
-def offset_warning(tiles: PointTiles, surface: Surface) -> Message | None:
-    sample = Sample.draw(tiles, surface, margin=1)
+def offset_warning(tiles: PointTiles, surface: ScoredSurface) -> Message | None:
+    sample = PointSample.draw(tiles, surface, margin=1)
     errors = sample.errors()
     measured = ~np.isnan(errors)
     if not measured.any():
@@ -27,7 +28,10 @@ def offset_warning(tiles: PointTiles, surface: Surface) -> Message | None:
     for ratio in (_FOOT, 1 / _FOOT):
         # On a hill, a wrong unit shows in the spread too, which tells it from a wrong datum.
         left_over, narrowed = median_and_nmad(errors + reference * (1 - ratio))
-        if abs(left_over) + narrowed < 0.1 * (abs(offset) + spread) and narrowed < 1.2 * spread:
+        if (
+            abs(left_over) + narrowed < _UNIT_RESIDUAL * (abs(offset) + spread)
+            and narrowed < _UNIT_SPREAD * spread
+        ):
             return Message(
                 "The heights of {name} are {ratio:.2f} times the reference's: one of them is in "
                 "feet and is read as metres, or the reverse. Set --reference-z-unit, or mend the "
@@ -35,7 +39,7 @@ def offset_warning(tiles: PointTiles, surface: Surface) -> Message | None:
                 name=surface.name,
                 ratio=ratio,
             )
-    if abs(offset) < max(_LARGE, 1.5 * spread):
+    if abs(offset) < max(_LARGE, _LARGE_NMADS * spread):
         return None
     if _GEOID_HEIGHTS[0] <= abs(offset) <= _GEOID_HEIGHTS[1]:
         return Message(

@@ -1,10 +1,10 @@
-"""Enough of the reference, with the DSM around it, to fit a shift in memory."""
+"""A sample of the reference points with the DSM around them, small enough for memory."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .surface import Surface
+from .surface import ScoredSurface
 from .tiles import TILE, PointTiles
 
 _TILES = 12
@@ -12,7 +12,7 @@ _POINTS = 80_000
 
 
 @dataclass(frozen=True)
-class Sample:
+class PointSample:
     """Points over tiles of a DSM that are stacked into one array. Cell centres are whole."""
 
     heights: np.ndarray
@@ -21,7 +21,7 @@ class Sample:
     z: np.ndarray
 
     @classmethod
-    def draw(cls, tiles: PointTiles, surface: Surface, margin: int) -> "Sample":
+    def draw(cls, tiles: PointTiles, surface: ScoredSurface, margin: int) -> "PointSample":
         """Points are picked by their place, so their order and the files' cuts do not matter."""
         every = list(tiles)
         counts = np.cumsum([tile.count for tile in every])
@@ -35,16 +35,16 @@ class Sample:
         for index, tile in enumerate(chosen):
             heights[index] = surface.read(tile.window.padded(margin))
             for batch in tile.batches():
-                kept = _lot(batch.col, batch.row) < share
+                kept = _hash_fraction(batch.col, batch.row) < share
                 col, row = batch.col[kept] + margin - 0.5, batch.row[kept] + margin - 0.5
                 parts.append([col, row + index * side, batch.z[kept]])
         points = np.concatenate(parts, axis=1)
         return cls(heights.reshape(-1, side), *points[:, np.lexsort(points)])
 
-    def thinned(self, count: int) -> "Sample":
-        return self.where(_lot(self.row, self.col) < count / max(len(self.z), 1))
+    def thinned(self, count: int) -> "PointSample":
+        return self.where(_hash_fraction(self.row, self.col) < count / max(len(self.z), 1))
 
-    def where(self, kept: np.ndarray) -> "Sample":
+    def where(self, kept: np.ndarray) -> "PointSample":
         return replace(self, col=self.col[kept], row=self.row[kept], z=self.z[kept])
 
     def blocks(self, side: int) -> np.ndarray:
@@ -77,7 +77,7 @@ class Sample:
         return (errors * weights).sum(axis=0)
 
 
-def _lot(col: np.ndarray, row: np.ndarray) -> np.ndarray:
+def _hash_fraction(col: np.ndarray, row: np.ndarray) -> np.ndarray:
     """A number from 0 to 1 that looks random but is fixed for each 1/16 of a cell's side."""
     place = (col * 16).astype(np.uint64) << np.uint64(32) | (row * 16).astype(np.uint64)
     for _ in range(2):

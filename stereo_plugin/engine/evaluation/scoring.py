@@ -7,35 +7,91 @@ import numpy as np
 
 from ...protocol.events import Progress, Report
 from ...protocol.messages import Message
+from ...protocol.references import ReferenceSource
 from ..core.points import NO_CLASS, class_name
 from ..core.threads import in_threads
-from .slope import BANDS, slope_bands
-from .surface import Surface
-from .tally import Tally
-from .tiles import PointTiles, Tile
+from ..formats.crs import crs_name, horizontal, vertical_datum
+from .comparison import Comparison
+from .slope import BANDS, POINTS_PER_PATCH, slope_bands
+from .surface import ScoredSurface
+from .tally import ErrorTally
+from .tiles import PointTile, PointTiles
 
+RESULT_VERSION = 1
 _CURVE_POINTS = 101
+_LEAST_COVERED = 0.7  # of the area; a reference that covers less gets a warning
+_OF_THE_ROW_ONLY = ("name", "role", "aligned", "curve")
 
 
-def tally_errors(
+def score(
+    comparison: Comparison,
     tiles: PointTiles,
-    surfaces: Sequence[Surface],
+    surfaces: list[ScoredSurface],
+    distances: Sequence[float],
+) -> tuple[dict[str, Any], list[ErrorTally]]:
+    """The result's values, and the errors of each surface."""
+    patch = tiles.patch_holding(POINTS_PER_PATCH)
+    tallies, covered_m2 = _tally_errors(tiles, surfaces, distances, patch, comparison.report)
+    if (covered := covered_m2 / comparison.area_m2) < _LEAST_COVERED:
+        message = Message(
+            "The reference covers about {share:.2g}% of the area at most. The scores say nothing "
+            "about the rest.",
+            share=100 * covered,
+        )
+        comparison.note(message, warning=True)
+    own = [tally for surface, tally in zip(surfaces, tallies, strict=True) if surface.role == "dsm"]
+    figures = own[-1].figures()
+    if not (own[0].figures()["measured_points"] and figures["measured_points"]):
+        raise comparison.nothing_measured()
+    limit = round_up(max(abs(figures["median_error"]) + 3 * figures["nmad"], 1))
+    reach = max(limit, round_up(2 * max(distances)))
+    rows = [
+        {**_row(surface, tally, reach), "shift": comparison.in_metres(surface.shift)}
+        for surface, tally in zip(surfaces, tallies, strict=True)
+    ]
+    for row in rows:
+        if not row["measured_points"]:
+            message = Message("{name} has no measured height in the area.", name=row["name"])
+            comparison.note(message, warning=True)
+    crs = tiles.grid.crs
+    return {
+        "version": RESULT_VERSION,
+        **{key: value for key, value in rows[0].items() if key not in _OF_THE_ROW_ONLY},
+        "shift": rows[len(own) - 1]["shift"],
+        "area_m2": comparison.area_m2,
+        "area_source": comparison.area_source,
+        "cell_size": tiles.cell_metres,
+        "crs": crs_name(horizontal(crs)),
+        "height_datum": vertical_datum(crs),
+        "references": [ReferenceSource.parse(text).title for text in comparison.inputs.references],
+        "reference_files": comparison.reference.files,
+        "notes": comparison.notes,
+        "warnings": comparison.warnings,
+        "difference_limit": limit,
+        "slope_patch": patch * tiles.cell_metres,
+        "scores": rows,
+    }, tallies
+
+
+def _tally_errors(
+    tiles: PointTiles,
+    surfaces: list[ScoredSurface],
     distances: Sequence[float],
     slope_patch: int,
     report: Report,
-) -> tuple[list[Tally], float]:
+) -> tuple[list[ErrorTally], float]:
     """A tally for each surface, and roughly how many square metres hold points."""
 
-    def tally_tile(tile: Tile) -> tuple[list[Tally], int]:
+    def tally_tile(tile: PointTile) -> tuple[list[ErrorTally], int]:
         bands, occupied = slope_bands(tile, slope_patch, tiles.cell_metres)
-        tallies = [Tally(distances) for _ in surfaces]
+        tallies = [ErrorTally(distances) for _ in surfaces]
         for surface, tally in zip(surfaces, tallies, strict=True):
             errors = surface.errors_in(tile)
             for batch in tile.batches():
                 tally.add(errors(batch), batch.classes, bands[batch.patches(slope_patch)])
         return tallies, occupied
 
-    totals, patches, every = [Tally(distances) for _ in surfaces], 0, list(tiles)
+    totals, patches, every = [ErrorTally(distances) for _ in surfaces], 0, list(tiles)
     for done, (tallies, occupied) in enumerate(in_threads(tally_tile, every), 1):
         report(Progress(Message("Scoring"), done, len(every)))
         patches += occupied
@@ -44,7 +100,7 @@ def tally_errors(
     return totals, patches * (slope_patch * tiles.cell_metres) ** 2
 
 
-def score_row(surface: Surface, tally: Tally, curve_reach: float) -> dict[str, Any]:
+def _row(surface: ScoredSurface, tally: ErrorTally, curve_reach: float) -> dict[str, Any]:
     sizes = tally.errors().distances_from(0)
     distances = np.linspace(0, curve_reach, _CURVE_POINTS if len(sizes.values) else 0).round(6)
     return {

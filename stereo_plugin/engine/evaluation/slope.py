@@ -4,14 +4,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from .tiles import TILE, Tile
+from .tiles import TILE, PointTile
 
 POINTS_PER_PATCH = 8
 _EDGES = (0, 5, 15, 30, 45, 90)  # degrees
 BANDS: list[tuple[int, int] | None] = [*pairwise(_EDGES), None]  # None: too few points
 
 
-def slope_bands(tile: Tile, patch: int, cell_size: float) -> tuple[np.ndarray, int]:
+def slope_bands(tile: PointTile, patch: int, cell_size: float) -> tuple[np.ndarray, int]:
     """For each patch, the index in BANDS of the plane that fits its points; and how many
     patches hold a point. `cell_size` is in metres.
     """

@@ -1,4 +1,4 @@
-"""A DSM as the scoring sees it."""
+"""Heights on the common grid, with the shift to score them at."""
 
 import math
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.grid import Window
-from .tiles import TILE, Batch, Tile
+from .tiles import TILE, PointBatch, PointTile
 
 
 class Shift(NamedTuple):
@@ -20,20 +20,20 @@ class Shift(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Surface:
+class ScoredSurface:
     name: str
     role: str  # dsm, compared or ortho_dem
     read: Callable[[Window], np.ndarray]  # metres on the common grid, NaN where not measured
     shift: Shift | None = None
 
-    def errors_in(self, tile: Tile) -> Callable[[Batch], np.ndarray]:
+    def errors_in(self, tile: PointTile) -> Callable[[PointBatch], np.ndarray]:
         """Each point's own cell minus the point, NaN where that cell was not measured."""
         shift = self.shift or Shift()
         left, top = math.floor(-shift.col), math.floor(-shift.row)
         side = TILE + 1 if self.shift else TILE
         heights = self.read(Window(tile.window.col + left, tile.window.row + top, side, side))
 
-        def errors(batch: Batch) -> np.ndarray:
+        def errors(batch: PointBatch) -> np.ndarray:
             col = (batch.col - (shift.col + left)).astype(np.intp)
             row = (batch.row - (shift.row + top)).astype(np.intp)
             return heights.take(row * side + col) + shift.z - batch.z

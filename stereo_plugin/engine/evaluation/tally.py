@@ -46,7 +46,7 @@ class Distribution:
         return 100 * cumulative[reached] / cumulative[-1]
 
 
-class Tally:
+class ErrorTally:
     """One DSM's errors by LiDAR class and slope band.
 
     Recall and accuracy are exact. For the other figures an error is kept to 0.1 mm, or to 1 mm
@@ -77,7 +77,7 @@ class Tally:
         keys, counts = np.unique(keys, return_counts=True)
         self._keep([keys], [counts])
 
-    def absorb(self, other: "Tally") -> None:
+    def absorb(self, other: "ErrorTally") -> None:
         self._outcomes += other._outcomes
         self._keep(other._keys, other._counts)
 

@@ -1,5 +1,6 @@
 """Reference points sorted into the tiles of a grid, on disk, so that memory holds one tile."""
 
+import math
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -19,7 +20,7 @@ _Run = tuple[tuple[int, int], np.ndarray]  # a tile's row and column, and points
 
 
 @dataclass(frozen=True)
-class Batch:
+class PointBatch:
     """Points of one tile: `col` and `row` in cells from its outer corner, `z` in metres."""
 
     col: np.ndarray
@@ -52,7 +53,7 @@ class _Store:
 
 
 @dataclass
-class Tile:
+class PointTile:
     window: Window
     store: _Store
     runs: list[tuple[int, int]] = field(default_factory=list)  # byte offsets and point counts
@@ -61,14 +62,14 @@ class Tile:
     def count(self) -> int:
         return sum(count for _, count in self.runs)
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[PointBatch]:
         held = bytearray()
         for number, (offset, count) in enumerate(self.runs, 1):
             held += self.store.read(offset, count)
             if len(held) >= _BATCH * _STORED.itemsize or number == len(self.runs):
                 points, held = np.frombuffer(held, _STORED), bytearray()
                 col, row = (points[axis] / (1 << _FRACTION_BITS) for axis in ("col", "row"))
-                yield Batch(col, row, points["z"].copy(), points["class"].copy())
+                yield PointBatch(col, row, points["z"].copy(), points["class"].copy())
 
     def counts(self, patch: int) -> np.ndarray:
         side = TILE // patch
@@ -83,9 +84,9 @@ class PointTiles:
         self.grid = grid
         self.cell_metres = grid.cell_size * metres_per_unit
         self._store = _Store(scratch)
-        self._tiles: dict[tuple[int, int], Tile] = {}
+        self._tiles: dict[tuple[int, int], PointTile] = {}
 
-    def __iter__(self) -> Iterator[Tile]:
+    def __iter__(self) -> Iterator[PointTile]:
         return (self._tiles[place] for place in sorted(self._tiles))
 
     @property
@@ -107,7 +108,7 @@ class PointTiles:
         for runs in in_threads(sort, chunks):
             for (down, across), stored in runs:
                 window = Window(across * TILE, down * TILE, TILE, TILE)
-                tile = self._tiles.setdefault((down, across), Tile(window, self._store))
+                tile = self._tiles.setdefault((down, across), PointTile(window, self._store))
                 tile.runs.append((self._store.append(stored), len(stored)))
 
     def _runs(self, points: Points) -> Iterator[_Run]:
@@ -135,6 +136,13 @@ class PointTiles:
         while patch < TILE and counts.sum() < points * np.count_nonzero(counts):
             counts, patch = pooled(counts, 2).sum(axis=-1), patch * 2
         return patch
+
+
+def in_patches(cells: Window, patch: int) -> Window:
+    """The squares of `patch` x `patch` cells that cover a window."""
+    col, row = cells.col // patch, cells.row // patch
+    right, bottom = cells.col + cells.width, cells.row + cells.height
+    return Window(col, row, math.ceil(right / patch) - col, math.ceil(bottom / patch) - row)
 
 
 def pooled(cells: np.ndarray, size: int) -> np.ndarray:

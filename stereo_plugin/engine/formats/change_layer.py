@@ -19,7 +19,7 @@ _FIELD_TYPES: dict[object, int] = {
 
 
 @dataclass(frozen=True)
-class Change:
+class ChangeAttributes:
     change: str  # rose or fell
     area_m2: float
     height_m: float  # the median; like the next two, negative where it fell
@@ -47,10 +47,10 @@ def outlines(raster: Path, crs: str, least_area: float) -> Iterator[tuple[int, P
             yield feature["value"], Polygons(feature.GetGeometryRef().ExportToWkt(), crs)
 
 
-def write_changes(path: Path, changes: list[tuple[Polygons, Change]], crs: str) -> None:
+def write_changes(path: Path, changes: list[tuple[Polygons, ChangeAttributes]], crs: str) -> None:
     with new_layer_file(path) as dataset:
         layer = dataset.CreateLayer(LAYER, spatial_reference(horizontal(crs)), ogr.wkbPolygon)
-        for field in fields(Change):
+        for field in fields(ChangeAttributes):
             layer.CreateField(ogr.FieldDefn(field.name, _FIELD_TYPES[field.type]))
         layer.StartTransaction()
         for outline, change in changes:

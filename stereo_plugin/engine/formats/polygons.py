@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from os import PathLike
 
 import numpy as np
+import shapely
 from numpy.typing import ArrayLike
+from shapely.affinity import translate
 
 from ...protocol.messages import UserError
 from ..core.grid import Bounds, Grid
@@ -28,77 +30,80 @@ class Polygons:
     @classmethod
     def from_rings(cls, rings: Iterable[ArrayLike], crs: str = "") -> Polygons:
         """The union of outlines, each an array of (x, y) rows."""
-        return _merged((_polygon([ring]) for ring in rings), crs)
+        outlines = (np.asarray(ring, np.float64) for ring in rings)
+        return _merged([shapely.Polygon(ring) for ring in outlines if len(ring) > 2], crs)
 
     @classmethod
     def from_bounds(cls, bounds: Bounds, crs: str = "") -> Polygons:
         return cls.from_rings([np.column_stack(bounds.corners())], crs)
 
+    @classmethod
+    def union_of(cls, areas: Iterable[Polygons], crs: str) -> Polygons:
+        return _merged([area.to_crs(crs).shape for area in areas], crs)
+
+    @property
+    def shape(self) -> shapely.Polygon | shapely.MultiPolygon:
+        return shapely.from_wkt(self.wkt)
+
     @property
     def area(self) -> float:
         """In square map units."""
-        return self._geometry().GetArea()
+        return self.shape.area
 
     @property
     def is_empty(self) -> bool:
-        return self._geometry().IsEmpty()
+        return self.shape.is_empty
 
     @property
     def bounds(self) -> Bounds:
-        left, right, bottom, top = self._geometry().GetEnvelope()
-        return Bounds(left, bottom, right, top)
+        return Bounds(*np.nan_to_num(self.shape.bounds).tolist())
 
     def rings(self) -> list[np.ndarray]:
         """Each part's outer ring, as (x, y) rows."""
-        return [_rings(part)[0] for part in _parts(self._geometry())]
+        return [shapely.get_coordinates(part.exterior) for part in _polygons_in(self.shape)]
 
     def union(self, other: Polygons) -> Polygons:
-        return _merged([self._geometry(), other.to_crs(self.crs)._geometry()], self.crs)
+        return Polygons.union_of([self, other], self.crs)
 
     def intersection(self, other: Polygons) -> Polygons:
-        common = self._geometry().Intersection(other.to_crs(self.crs)._geometry())
-        return _merged([common], self.crs)
+        return _merged([self.shape.intersection(other.to_crs(self.crs).shape)], self.crs)
 
     def difference(self, other: Polygons) -> Polygons:
-        return _merged([self._geometry().Difference(other.to_crs(self.crs)._geometry())], self.crs)
+        return _merged([self.shape.difference(other.to_crs(self.crs).shape)], self.crs)
 
     def shifted(self, east: float, north: float) -> Polygons:
-        parts = (_rings(part) for part in _parts(self._geometry()))
-        step = np.array([east, north])
-        return _merged((_polygon(ring + step for ring in part) for part in parts), self.crs)
+        return _merged([translate(self.shape, east, north)], self.crs)
 
     def to_crs(self, crs: str) -> Polygons:
         if not (crs and self.crs) or same_horizontal(crs, self.crs) or self.is_empty:
             return Polygons(self.wkt, crs or self.crs)
-        geometry, (left, bottom, right, top) = self._geometry(), self.bounds
-        geometry.Segmentize(max(right - left, top - bottom) / _SEGMENTS)
-        parts = [
-            [np.column_stack(transform_xy(self.crs, crs, *ring.T)) for ring in _rings(part)]
-            for part in _parts(geometry)
-        ]
-        if any(np.isnan(ring).any() for part in parts for ring in part):
-            raise UserError(
-                "bad_crs",
-                "Polygons in {source} have no place in {target}. Check the CRS of their layer.",
-                source=crs_name(self.crs),
-                target=crs_name(crs),
-            )
-        return _merged(map(_polygon, parts), crs)
+
+        def reprojected(points: np.ndarray) -> np.ndarray:
+            moved = np.column_stack(transform_xy(self.crs, crs, *points.T))
+            if np.isnan(moved).any():
+                raise UserError(
+                    "bad_crs",
+                    "Polygons in {source} have no place in {target}. Check the CRS of their layer.",
+                    source=crs_name(self.crs),
+                    target=crs_name(crs),
+                )
+            return moved
+
+        left, bottom, right, top = self.bounds
+        dense = self.shape.segmentize(max(right - left, top - bottom) / _SEGMENTS)
+        return _merged([shapely.transform(dense, reprojected)], crs)
 
     def mask(self, grid: Grid) -> np.ndarray:
         """Which cells have their centre inside."""
         raster = in_memory(grid, gdal.GDT_Byte)
         with layer_in_memory() as layer, gdal.quiet_errors():  # neither has a CRS, on purpose
-            add_feature(layer, (), self.to_crs(grid.crs)._geometry())
+            add_feature(layer, (), ogr.CreateGeometryFromWkt(self.to_crs(grid.crs).wkt))
             gdal.RasterizeLayer(raster, [1], layer, burn_values=[1])
         return raster.ReadAsArray().astype(bool)
 
-    def _geometry(self) -> ogr.Geometry:
-        return ogr.CreateGeometryFromWkt(self.wkt)
-
 
 def surroundings(near: Bounds, crs: str, wanted_crs: str) -> Polygons:
-    """What to cut an area to before it is brought to `crs`, which may turn an ocean inside out."""
+    """A wide box round `near`, in `wanted_crs`. Worldwide polygons reproject only if cut to it."""
     padded = near.padded(_NEAR_METRES / metres_per_unit(crs))
     return Polygons.from_bounds(transform_bounds(crs, wanted_crs, padded), wanted_crs)
 
@@ -109,16 +114,14 @@ def read_polygons(source: str | PathLike[str], crs: str, near: Bounds) -> Polygo
         own = layer_crs(layer)
         if all(polygons_of(feature, own).is_empty for feature in layer):
             raise no_polygons(source)
-        frame = surroundings(near, crs, own)
-        layer.SetSpatialFilter(frame._geometry())
-        shapes = (feature.GetGeometryRef() for feature in layer)
-        area = _merged((shape.Clone() for shape in shapes if shape), own)
-    return area.intersection(frame).to_crs(crs)
+        around = surroundings(near, crs, own)
+        layer.SetSpatialFilter(ogr.CreateGeometryFromWkt(around.wkt))
+        area = _merged([_shape_of(feature) for feature in layer], own)
+    return area.intersection(around).to_crs(crs)
 
 
 def polygons_of(feature: ogr.Feature, crs: str) -> Polygons:
-    shape = feature.GetGeometryRef()
-    return _merged([shape] if shape else [], crs)
+    return _merged([_shape_of(feature)], crs)
 
 
 def no_polygons(source: str | PathLike[str]) -> UserError:
@@ -127,39 +130,25 @@ def no_polygons(source: str | PathLike[str]) -> UserError:
     )
 
 
-def _merged(shapes: Iterable[ogr.Geometry], crs: str) -> Polygons:
+def _shape_of(feature: ogr.Feature) -> shapely.Geometry | None:
+    """The feature's areas, flat and with arcs made into lines; None if shapely cannot read it."""
+    if not (stored := feature.GetGeometryRef()):
+        return None
+    flat = stored.GetLinearGeometry()
+    flat.FlattenTo2D()
+    flat.CloseRings()
+    return shapely.from_wkb(bytes(ogr.ForceToMultiPolygon(flat).ExportToWkb()), on_invalid="ignore")
+
+
+def _merged(shapes: list[shapely.Geometry | None], crs: str) -> Polygons:
     """The union of the shapes' areas; outlines that cross themselves are mended."""
-    collected = ogr.Geometry(ogr.wkbMultiPolygon)
-    with gdal.quiet_errors():
-        for shape in shapes:
-            flat = shape.GetLinearGeometry()
-            flat.FlattenTo2D()
-            flat.CloseRings()
-            for drawn in _parts(flat):
-                for part in _parts(drawn.MakeValid()):
-                    collected.AddGeometry(part)
-    union = collected.UnionCascaded() if collected.GetGeometryCount() > 1 else collected
-    return Polygons(union.ExportToWkt(), crs)
+    parts = _polygons_in(shapely.make_valid(_polygons_in(shapes)))
+    union = shapely.union_all(parts) if len(parts) > 1 else shapely.MultiPolygon(list(parts))
+    # GDAL writes 15 significant digits, which drops the noise of floating-point arithmetic.
+    return Polygons(ogr.CreateGeometryFromWkb(union.wkb).ExportToWkt(), crs)
 
 
-def _parts(shape: ogr.Geometry) -> Iterator[ogr.Geometry]:
-    if shape.GetGeometryType() != ogr.wkbPolygon:
-        for index in range(shape.GetGeometryCount()):
-            yield from _parts(shape.GetGeometryRef(index))
-    elif not shape.IsEmpty():
-        yield shape.Clone()
-
-
-def _rings(polygon: ogr.Geometry) -> list[np.ndarray]:
-    rings = map(polygon.GetGeometryRef, range(polygon.GetGeometryCount()))
-    return [np.array(ring.GetPoints())[:, :2] for ring in rings]
-
-
-def _polygon(rings: Iterable[ArrayLike]) -> ogr.Geometry:
-    polygon = ogr.Geometry(ogr.wkbPolygon)
-    for points in rings:
-        ring = ogr.Geometry(ogr.wkbLinearRing)
-        for x, y in np.asarray(points, np.float64).tolist():
-            ring.AddPoint_2D(x, y)
-        polygon.AddGeometry(ring)
-    return polygon
+def _polygons_in(shapes: ArrayLike) -> np.ndarray:
+    parts = shapely.get_parts(shapely.get_parts(shapes))  # a collection may hold multipolygons
+    is_polygon = shapely.get_type_id(parts) == shapely.GeometryType.POLYGON
+    return parts[is_polygon & ~shapely.is_empty(parts)]

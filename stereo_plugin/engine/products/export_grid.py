@@ -1,12 +1,11 @@
 """The grid, the height system and the record of an export."""
 
 import math
-from dataclasses import asdict, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ...protocol.jobs.export import Export
 from ...protocol.messages import UserError
 from ..core.grid import Grid
 from ..formats import crs as systems
@@ -18,24 +17,40 @@ _MOST_GROWTH = 64  # times the DSM's cells; a finer grid adds nothing
 _ALWAYS_ALLOWED = 400_000_000  # cells
 
 
-def placed(dsm: HeightRaster, job: Export) -> HeightRaster:
+@dataclass(frozen=True)
+class ExportSettings:
+    crs: str | None
+    resolution: float | None
+    resampling: str
+    snap: bool
+    height_unit: str
+    height_crs: str | None
+    dsm_height_crs: str | None
+    shift: tuple[float, float, float] | None
+    fill: bool
+    max_hole: int
+    above_dtm: str | None
+    sheets: str | None
+
+
+def placed(dsm: HeightRaster, settings: ExportSettings) -> HeightRaster:
     """The DSM on the datum that the analyst states, and moved by the horizontal shift."""
-    if not dsm.grid.crs and (job.crs or job.height_crs or job.dsm_height_crs):
+    if not dsm.grid.crs and (settings.crs or settings.height_crs or settings.dsm_height_crs):
         raise UserError(
             "no_crs", "{file} has no CRS to convert from. Assign it one first.", file=dsm.source
         )
-    grid = replace(dsm.grid, crs=systems.with_heights(dsm.grid.crs, job.dsm_height_crs))
-    return replace(dsm, grid=grid.shifted(*_map_shift(grid, job)))
+    grid = replace(dsm.grid, crs=systems.with_heights(dsm.grid.crs, settings.dsm_height_crs))
+    return replace(dsm, grid=grid.shifted(*_map_shift(grid, settings)))
 
 
-def target_grid(dsm: HeightRaster, job: Export) -> tuple[Grid, float]:
+def target_grid(dsm: HeightRaster, settings: ExportSettings) -> tuple[Grid, float]:
     """The output's grid, and the metres in one unit of its heights."""
-    crs, height_unit_m = _target_system(dsm, job)
+    crs, height_unit_m = _target_system(dsm, settings)
     source = dsm.grid
     _, width, skew, _, _, height = source.transform
     is_plain = skew == 0 and width > 0 and math.isclose(width, -height)
     is_moved = not systems.same_horizontal(crs, source.crs)
-    if is_plain and not (is_moved or job.resolution or job.snap or job.sheets):
+    if is_plain and not (is_moved or settings.resolution or settings.snap or settings.sheets):
         return replace(source, crs=crs), height_unit_m
     bounds = systems.transform_bounds(source.crs, crs, source.bounds)
     if bounds.is_empty:
@@ -45,7 +60,7 @@ def target_grid(dsm: HeightRaster, job: Export) -> tuple[Grid, float]:
             file=dsm.source,
             crs=systems.crs_name(crs),
         )
-    cell_size = job.resolution or (_like_cell(source, crs) if is_moved else source.cell_size)
+    cell_size = settings.resolution or (_like_cell(source, crs) if is_moved else source.cell_size)
     grid = Grid.covering(bounds, cell_size, crs)
     refuse_too_large(grid, source)
     return grid, height_unit_m
@@ -74,7 +89,11 @@ def cell_metres(grid: Grid) -> tuple[float, float]:
 
 
 def exported_record(
-    dsm: HeightRaster, job: Export, grid: Grid, height_unit_m: float
+    dsm: HeightRaster,
+    settings: ExportSettings,
+    grid: Grid,
+    height_unit_m: float,
+    entry: dict[str, Any],
 ) -> dict[str, Any]:
     """The DSM's record with its areas moved along, so that an export scores like the original."""
 
@@ -82,34 +101,36 @@ def exported_record(
         if isinstance(value, dict):
             return {name: moved(each) for name, each in value.items()}
         if isinstance(value, str) and value.startswith(("POLYGON (", "MULTIPOLYGON (")):
-            area = Polygons(value, dsm.grid.crs).shifted(*_map_shift(dsm.grid, job))
+            area = Polygons(value, dsm.grid.crs).shifted(*_map_shift(dsm.grid, settings))
             return area.to_crs(grid.crs).wkt
         return value
 
     record = moved(dsm.record or {})
     if record.get("ortho_height") is not None:
-        is_comparable = not (job.above_dtm or datums_differ(dsm.grid.crs, grid.crs))
+        is_comparable = not (settings.above_dtm or datums_differ(dsm.grid.crs, grid.crs))
         plane = record["ortho_height"] * dsm.metres_per_height_unit / height_unit_m
         record["ortho_height"] = plane if is_comparable else None
     vertical = systems.vertical(grid.crs)
     datum = vertical.to_wkt() if vertical else systems.vertical_datum(grid.crs)
     return record | {
-        "height_datum": "unknown" if job.above_dtm else datum or "unknown",
+        "height_datum": "unknown" if settings.above_dtm else datum or "unknown",
         "height_unit_m": height_unit_m,
-        "exports": [*record.get("exports", []), asdict(job)],
+        "exports": [*record.get("exports", []), entry],
     }
 
 
-def _map_shift(grid: Grid, job: Export) -> tuple[float, float]:
-    east, north, _ = job.shift or (0, 0, 0)
+def _map_shift(grid: Grid, settings: ExportSettings) -> tuple[float, float]:
+    east, north, _ = settings.shift or (0, 0, 0)
     width, height = cell_metres(grid)
     return east * grid.cell_size / width, north * grid.cell_size / height
 
 
-def _target_system(dsm: HeightRaster, job: Export) -> tuple[str, float]:
+def _target_system(dsm: HeightRaster, settings: ExportSettings) -> tuple[str, float]:
     source = dsm.grid.crs
-    plane = systems.horizontal(systems.parse_map_crs(job.crs) if job.crs else source)
-    asked = job.height_crs or (job.crs if systems.vertical_datum(job.crs or "") else None)
+    plane = systems.horizontal(systems.parse_map_crs(settings.crs) if settings.crs else source)
+    asked = settings.height_crs or (
+        settings.crs if systems.vertical_datum(settings.crs or "") else None
+    )
     if asked and not systems.vertical_datum(source):
         raise UserError(
             "unknown_datum",
@@ -119,8 +140,8 @@ def _target_system(dsm: HeightRaster, job: Export) -> tuple[str, float]:
         )
     crs = systems.with_heights(plane, asked or (source if systems.vertical_datum(source) else None))
     changes_unit = systems.metres_per_unit(plane) != systems.metres_per_unit(source)
-    if job.height_unit != "auto":
-        height_unit_m = systems.METRES_PER[job.height_unit]
+    if settings.height_unit != "auto":
+        height_unit_m = systems.METRES_PER[settings.height_unit]
     elif asked or (changes_unit and not systems.vertical_datum(source)):
         height_unit_m = systems.metres_per_height_unit(crs)
     else:

@@ -1,5 +1,5 @@
 """The HTML report: one file that needs nothing else, for a client to read or print."""
 
-from .sections import write_report
+from .sections import ReportSettings, write_report
 
-__all__ = ["write_report"]
+__all__ = ["ReportSettings", "write_report"]

@@ -25,10 +25,7 @@ class Page:
         self.body = SubElement(self._root, "body")
 
     def text(self, text: Text) -> str:
-        return text if isinstance(text, str) else text.text(self.translate)
-
-    def translate(self, english: str) -> str:
-        return self._texts.get(english) or english
+        return text if isinstance(text, str) else text.text(lambda en: self._texts.get(en) or en)
 
     def add(self, parent: Element, tag: str, text: Text = "", kind: str = "") -> Element:
         element = SubElement(parent, tag, {"class": kind} if kind else {})

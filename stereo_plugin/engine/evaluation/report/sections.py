@@ -1,45 +1,42 @@
 """What the report says, in the order that a client reads it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
 from ....protocol.colours import score_colour
-from ....protocol.jobs.evaluate import Evaluate
 from ....protocol.messages import Message
-from ....protocol.options import Kind
 from ....protocol.references import ReferenceSource
+from ...formats.references import ReferenceOptions
+from ..comparison import ComparisonInputs
 from ..maps import Overview
-from ..surface import Surface
+from ..surface import ScoredSurface
 from ..tables import Values, row_name, scope, shift_line
-from ..tally import ERROR_FIGURES, Tally
+from ..tally import ERROR_FIGURES, ErrorTally
 from . import charts
 from .page import Page, Text
 
 _FILES_LISTED = 50
-_SETTINGS = (
-    "area",
-    "exclude",
-    "returns",
-    "classes",
-    "ignore_classes",
-    "keep_withheld",
-    "reference_crs",
-    "reference_z_unit",
-    "align",
-)
+
+
+@dataclass(frozen=True)
+class ReportSettings(ComparisonInputs, ReferenceOptions):
+    compare: tuple[str, ...]
+    align: bool
+    language: str
 
 
 def write_report(
     path: Path,
-    job: Evaluate,
+    settings: ReportSettings,
     values: Values,
     overview: Overview,
-    surfaces: Sequence[Surface],
-    tallies: Sequence[Tally],
+    surfaces: Sequence[ScoredSurface],
+    tallies: Sequence[ErrorTally],
 ) -> None:
     title = Message("Accuracy of {name}", name=surfaces[0].name)
-    page = Page(title, job.language)
+    page = Page(title, settings.language)
     page.add(page.body, "h1", title)
     page.add(page.body, "p", " ".join(map(page.text, scope(values))), "scope")
     for warning in values["warnings"]:
@@ -48,7 +45,7 @@ def write_report(
     _distributions(page, values, tallies)
     _maps(page, values, overview, surfaces)
     _breakdowns(page, values)
-    _inputs(page, job, values)
+    _inputs(page, settings, values)
     page.add(page.body, "footer", f"Stereo DSM · {date.today().isoformat()}")
     page.write(path)
 
@@ -96,7 +93,7 @@ def _cells(figures: Values) -> list[str]:
     ]
 
 
-def _distributions(page: Page, values: Values, tallies: Sequence[Tally]) -> None:
+def _distributions(page: Page, values: Values, tallies: Sequence[ErrorTally]) -> None:
     page.heading(Message("Errors"))
     legend = page.add(page.body, "ul", kind="legend")
     for index, row in enumerate(values["scores"]):
@@ -114,7 +111,9 @@ def _error_label(page: Page) -> str:
     return page.text(Message("DSM minus reference (m)"))
 
 
-def _maps(page: Page, values: Values, overview: Overview, surfaces: Sequence[Surface]) -> None:
+def _maps(
+    page: Page, values: Values, overview: Overview, surfaces: Sequence[ScoredSurface]
+) -> None:
     page.heading(
         Message("Maps"),
         Message(
@@ -151,19 +150,19 @@ def _breakdowns(page: Page, values: Values) -> None:
             page.table(header, ([part["name"], *_cells(part)] for part in row[key]), "figures")
 
 
-def _inputs(page: Page, job: Evaluate, values: Values) -> None:
+def _inputs(page: Page, settings: ReportSettings, values: Values) -> None:
     page.heading(Message("Inputs and settings"))
-    # Names only: the report leaves the house, and paths tell of its users and servers.
+    # Names only: a report goes to clients.
     files = [Path(file).name for file in values["reference_files"]]
     listed = "\n".join(files[:_FILES_LISTED] + ["…"] * (len(files) > _FILES_LISTED))
     rows: list[Sequence[Text]] = [
-        (Message("DSM"), "\n".join(Path(dsm).name for dsm in (job.dsm, *job.compare))),
+        (Message("DSM"), "\n".join(Path(dsm).name for dsm in (settings.dsm, *settings.compare))),
         (Message("CRS"), values["crs"]),
         (Message("Height datum"), values["height_datum"] or Message("unknown")),
         (Message("Reference"), "\n".join(values["references"])),
         (Message("Reference files ({count})", count=len(files)), listed),
     ]
-    for source in map(ReferenceSource.parse, job.references):
+    for source in map(ReferenceSource.parse, settings.references):
         layer = [
             (Message("Assigned CRS"), source.crs),
             (Message("Z offset"), source.z_offset),
@@ -174,13 +173,19 @@ def _inputs(page: Page, job: Evaluate, values: Values) -> None:
             for label, value in layer
             if value
         ]
-    for name, declared, _ in job.options():
-        value = getattr(job, name)
-        if name in _SETTINGS and value is not None:
-            if declared.kind is Kind.POLYGONS:
-                value = Path(value).name
-            words = {True: Message("yes"), False: Message("no")}
-            rows.append((page.translate(declared.label), words.get(value, value)))
+    words = {True: Message("yes"), False: Message("no")}
+    chosen = [
+        (Message("Area"), settings.area and Path(settings.area).name),
+        (Message("Excluded area"), settings.exclude and Path(settings.exclude).name),
+        (Message("Reference CRS"), settings.reference_crs),
+        (Message("Reference height unit"), settings.reference_z_unit),
+        (Message("Laser returns"), settings.returns),
+        (Message("Only these classes"), settings.classes),
+        (Message("Ignored classes"), settings.ignore_classes),
+        (Message("Keep withheld points"), words[settings.keep_withheld]),
+        (Message("Align"), words[settings.align]),
+    ]
+    rows += [(label, text) for label, text in chosen if text]
     page.table([], rows, "settings")
     notes = page.add(page.body, "ul", kind="hint")
     for note in values["notes"]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from math import isqrt
 
 import numpy as np
+from scipy.ndimage import map_coordinates
 
 from ....protocol.references import ReferenceSource
 from ...core.grid import Bounds, Grid, Window
@@ -57,11 +58,7 @@ class RasterReader:
         window = own.window_of(Bounds.around(x, y)).padded(1)
         heights = self._raster.read_measured(window).astype(float)
         col, row = own.subgrid(window).world_to_pixel(x, y)
-        (left, across), (top, down) = np.divmod(col, 1), np.divmod(row, 1)
-        left, top = left.astype(np.intp), top.astype(np.intp)
-        upper = heights[top, left] * (1 - across) + heights[top, left + 1] * across
-        lower = heights[top + 1, left] * (1 - across) + heights[top + 1, left + 1] * across
-        return upper * (1 - down) + lower * down
+        return map_coordinates(heights, [row, col], order=1, cval=np.nan)
 
 
 def _known(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> Columns:

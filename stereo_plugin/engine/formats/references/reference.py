@@ -12,12 +12,12 @@ from ....protocol.messages import Message, UserError
 from ...core.grid import Bounds, Grid
 from ...core.points import Points
 from ..crs import crs_name, transform_bounds, transform_xy
-from .frame import Frame
 from .listing import open_readers
 from .options import ReferenceOptions
 from .raster import RasterReader
 from .reader import Reader
 from .selection import Selection
+from .system import ReferenceSystem
 
 CHUNK = 1_000_000
 
@@ -26,7 +26,7 @@ CHUNK = 1_000_000
 class Reference:
     crs: str
     selection: Selection
-    parts: list[tuple[Reader, Frame]]
+    parts: list[tuple[Reader, ReferenceSystem]]
     notes: list[Message] = field(default_factory=list)
     warnings: list[Message] = field(default_factory=list)
 
@@ -41,8 +41,8 @@ class Reference:
     def interpolate_coarse_rasters(self, grid: Grid) -> None:
         coarse = [
             reader
-            for reader, frame in self.parts
-            if isinstance(reader, RasterReader) and reader.interpolate_if_coarser(grid, frame.crs)
+            for reader, system in self.parts
+            if isinstance(reader, RasterReader) and reader.interpolate_if_coarser(grid, system.crs)
         ]
         if coarse:
             self.notes.append(
@@ -57,19 +57,19 @@ class Reference:
         stage = Message("Reading the reference")
         total = sum(reader.header.point_count for reader, _ in self.parts)
         done = inside = 0
-        for reader, frame in self.parts:
-            own = transform_bounds(self.crs, frame.crs, bounds)
+        for reader, system in self.parts:
+            own = transform_bounds(self.crs, system.crs, bounds)
             # A little more, because straight edges bend between projections.
             own = own.padded(0.01 * (own.right - own.left))
             read = 0
             for columns in reader.chunks(own, CHUNK):
                 read += len(columns["z"])
                 report(Progress(stage, done + min(read, reader.header.point_count), total))
-                points = frame.convert(self.selection.apply(columns), self.crs)
+                points = system.convert(self.selection.apply(columns), self.crs)
                 points = points.where(_within(points, bounds))
                 inside += len(points)
                 if len(points):
-                    yield frame.on_datum(points, self.crs)
+                    yield system.on_datum(points, self.crs)
             done += reader.header.point_count
         if not inside:
             raise self._nothing_in(bounds)
@@ -79,8 +79,8 @@ class Reference:
             return UserError("wrong_crs", "{cause}", cause=self.warnings[0])
         files = self.name
         placed = [
-            transform_xy(frame.crs, self.crs, *reader.header.any_point)
-            for reader, frame in self.parts
+            transform_xy(system.crs, self.crs, *reader.header.any_point)
+            for reader, system in self.parts
             if reader.header.any_point
         ]
         if not placed:
@@ -110,17 +110,17 @@ class Reference:
 
 def open_reference(sources: Iterable[str], options: ReferenceOptions, crs: str) -> Reference:
     """Reads the headers only. Points will come in `crs`, on its height datum if it has one."""
-    selection = Selection.of(options)
+    selection = Selection(options)
     readers, repeats = open_readers(sources)
     reference = Reference(
-        crs, selection, [(each, Frame.of(each, options, crs)) for each in readers]
+        crs, selection, [(each, ReferenceSystem.of(each, options, crs)) for each in readers]
     )
-    by_frame = defaultdict(list)
-    for reader, frame in reference.parts:
-        by_frame[frame].append(reader)
-    for frame, alike in by_frame.items():
-        reference.notes += frame.notes(_named(alike), crs)
-        if cause := next(filter(None, map(frame.contradiction, alike)), None):
+    by_system = defaultdict(list)
+    for reader, system in reference.parts:
+        by_system[system].append(reader)
+    for system, alike in by_system.items():
+        reference.notes += system.notes(_named(alike), crs)
+        if cause := next(filter(None, map(system.contradiction, alike)), None):
             reference.warnings.append(
                 Message(
                     "{cause} Assign the right CRS to its layer, or give --reference-crs.",

@@ -1,7 +1,5 @@
 """Which of a reference's points to use."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from ....protocol.messages import UserError
@@ -10,22 +8,15 @@ from .options import ReferenceOptions
 from .reader import Columns
 
 
-@dataclass(frozen=True)
 class Selection:
-    is_wanted_class: np.ndarray  # indexed by class
-    returns: str
-    keep_withheld: bool
-
-    @classmethod
-    def of(cls, options: ReferenceOptions) -> "Selection":
+    def __init__(self, options: ReferenceOptions) -> None:
         """Classes that are asked for by number are used even if they are on the ignored list."""
-        codes = np.arange(NO_CLASS + 1)
+        self._options, codes = options, np.arange(NO_CLASS + 1)
         only, ignored = (
             _class_list(options.classes or ""),
             _class_list(options.ignore_classes or ""),
         )
-        wanted = np.isin(codes, only) if only else ~np.isin(codes, ignored)
-        return cls(wanted, options.returns, options.keep_withheld)
+        self._is_wanted_class = np.isin(codes, only) if only else ~np.isin(codes, ignored)
 
     def apply(self, columns: Columns) -> Points:
         """The chosen points, still in the file's own units."""
@@ -34,14 +25,14 @@ class Selection:
         if classes.dtype != np.uint8:
             classes = np.where((classes >= 0) & (classes < NO_CLASS), classes, NO_CLASS)
         classes = classes.astype(np.uint16)
-        chosen = self.is_wanted_class[classes] & np.isfinite(x + y + z)
-        if "withheld" in columns and not self.keep_withheld:
+        chosen = self._is_wanted_class[classes] & np.isfinite(x + y + z)
+        if "withheld" in columns and not self._options.keep_withheld:
             chosen &= ~(columns["withheld"] > 0)
         # Files that do not number their returns write 0 throughout.
-        if "return_number" in columns and self.returns != "all":
+        if "return_number" in columns and self._options.returns != "all":
             number = columns["return_number"]
             count = columns.get("number_of_returns", number)
-            chosen &= ~(number > 1 if self.returns == "first" else number < count)
+            chosen &= ~(number > 1 if self._options.returns == "first" else number < count)
         return Points(x, y, z, classes).where(chosen)
 
 

@@ -30,7 +30,7 @@ _MARGIN_DEGREES = 1  # surveys spill over the edge of their CRS's area
 
 
 @dataclass(frozen=True)
-class Frame:
+class ReferenceSystem:
     crs: str
     metres_per_z: float
     is_z_unit_assumed: bool
@@ -38,7 +38,7 @@ class Frame:
     overruled: str  # the name of a CRS that the file states and the analyst has replaced
 
     @classmethod
-    def of(cls, reader: Reader, options: ReferenceOptions, target: str) -> "Frame":
+    def of(cls, reader: Reader, options: ReferenceOptions, target: str) -> "ReferenceSystem":
         stated, assigned = reader.header.crs, reader.source.crs or options.reference_crs
         if not (stated or assigned):
             raise _no_crs(reader, target)

@@ -5,14 +5,14 @@ the same wherever the DSM is moved, and only what did not change steers the fit.
 """
 
 import math
-from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 
+from ...protocol.messages import Message
 from ..core.statistics import median_and_nmad
-from .sample import Sample
-from .surface import Shift, Surface
+from .sample import PointSample
+from .surface import ScoredSurface, Shift
 from .tiles import TILE, PointTiles
 
 _REACH_METRES = 10
@@ -24,23 +24,20 @@ _LEAST_POINTS = 30
 _COARSE_POINTS = 10_000
 _CHANGE = 1.0  # metres
 _POINTS_PER_BLOCK = 8
-_PROBE = 2  # cells; whole, so that interpolation smooths the DSM's noise alike
+_TRIAL_STEP = 2  # cells; whole, so that interpolation smooths the DSM's noise alike
 _AXES = ((1, 0), (0, 1), (1, 1), (1, -1))
 _SIGNIFICANT = 4  # standard errors
+_LEAST_RISE = 1e-3  # of the loss per point
+_INLIER_NMADS, _CHANGE_NMADS = 3, 5
+_CHANGED_SHARE, _LEAST_STABLE_SHARE = 0.8, 0.1  # of a block's points; of all points
 
 
-@dataclass(frozen=True)
-class Alignment:
-    shift: Shift
-    is_horizontal_fitted: bool  # not on flat or evenly sloping ground, nor beyond the reach
-
-
-def align(tiles: PointTiles, surface: Surface) -> Alignment | None:
-    """None if the DSM measured too few of the points."""
+def coregister(tiles: PointTiles, surface: ScoredSurface) -> tuple[Shift | None, Message | None]:
+    """The best shift, and a warning if there is none or it could be fitted only in height."""
     reach = int(np.clip(_REACH_METRES / tiles.cell_metres, *_REACH_CELLS))
-    sample = Sample.draw(tiles, surface, reach + _PROBE + 2)
+    sample = PointSample.draw(tiles, surface, reach + _TRIAL_STEP + 2)
     if np.count_nonzero(~np.isnan(sample.errors())) < _LEAST_POINTS:
-        return None
+        return None, Message("{name} meets too few points to be aligned.", name=surface.name)
     coarse = sample.thinned(_COARSE_POINTS)
     lattice = np.linspace(-reach, reach, 11)
     best = _best_of(coarse, [(0, 0), *product(lattice, lattice)])
@@ -50,9 +47,13 @@ def align(tiles: PointTiles, surface: Surface) -> Alignment | None:
     sample = _away_from_changes(sample, best)
     for step in steps[steps <= 0.5]:
         best = _descend(sample, best, step, reach)
-    is_fitted = max(map(abs, best)) < reach - 0.5 and _is_determined(sample, best)
-    col, row = best if is_fitted else (0.0, 0.0)
-    return Alignment(Shift(col, row, -centre_and_noise(sample.errors(col, row))[0]), is_fitted)
+    if max(map(abs, best)) < reach - 0.5 and _is_determined(sample, best):
+        return Shift(*best, -centre_and_noise(sample.errors(*best))[0]), None
+    return Shift(z=-centre_and_noise(sample.errors())[0]), Message(
+        "{name} is aligned in height only: the ground is too even to fix a horizontal "
+        "shift, or the shift is too large to find.",
+        name=surface.name,
+    )
 
 
 def centre_and_noise(errors: np.ndarray) -> tuple[float, float]:
@@ -65,13 +66,13 @@ def centre_and_noise(errors: np.ndarray) -> tuple[float, float]:
     densest = int(np.argmin(widths))
     centre, noise = errors[densest + third // 2], widths[densest] / _MIDDLE_THIRD
     for _ in range(2):
-        cluster = errors[np.abs(errors - centre) <= 3 * max(noise, _LEAST_NOISE)]
+        cluster = errors[np.abs(errors - centre) <= _INLIER_NMADS * max(noise, _LEAST_NOISE)]
         centre, noise = median_and_nmad(cluster)
     return float(centre), max(float(noise), _LEAST_NOISE)
 
 
-def _away_from_changes(sample: Sample, shift: tuple[float, float]) -> Sample:
-    """A change that the area's edge cuts through shrinks as the DSM moves, and so would pull."""
+def _away_from_changes(sample: PointSample, shift: tuple[float, float]) -> PointSample:
+    """The sample without changed blocks: one cut by the area's edge would bias the shift."""
     errors = sample.errors(*shift)
     centre, noise = centre_and_noise(errors)
     side = 4
@@ -79,16 +80,20 @@ def _away_from_changes(sample: Sample, shift: tuple[float, float]) -> Sample:
         side *= 2
     blocks = sample.blocks(side)
     numbers, index = np.unique(blocks, return_inverse=True)
-    far_off = np.bincount(index, np.abs(errors - centre) > max(_CHANGE, 5 * noise))
-    changed = numbers[far_off > 0.8 * np.bincount(index)]
+    far_off = np.bincount(index, np.abs(errors - centre) > max(_CHANGE, _CHANGE_NMADS * noise))
+    changed = numbers[far_off > _CHANGED_SHARE * np.bincount(index)]
     around = np.add.outer(np.arange(-1, 2) * sample.heights.shape[1], np.arange(-1, 2)).ravel()
     stable = ~np.isin(blocks, np.add.outer(changed, around))
-    return sample.where(stable) if (stable & ~np.isnan(errors)).mean() > 0.1 else sample
+    return (
+        sample.where(stable)
+        if (stable & ~np.isnan(errors)).mean() > _LEAST_STABLE_SHARE
+        else sample
+    )
 
 
-def _losses(sample: Sample, shift: tuple[float, float], noise: float) -> np.ndarray:
-    """On a slope the interpolated height is right. Across a wall it is right for no point, and
-    would leave the shift free within a cell; there the cells' own losses are interpolated.
+def _losses(sample: PointSample, shift: tuple[float, float], noise: float) -> np.ndarray:
+    """Each point's loss: that of the interpolated height, which suits slopes, or the interpolated
+    loss of its four cells, which suits walls, whichever is smaller.
     """
     errors, weights = sample.neighbours(*shift)
     between = (errors * weights).sum(axis=0)
@@ -96,13 +101,13 @@ def _losses(sample: Sample, shift: tuple[float, float], noise: float) -> np.ndar
 
     def loss(error: np.ndarray) -> np.ndarray:
         squares = (error - centre) ** 2
-        return squares / (squares + (3 * noise) ** 2)
+        return squares / (squares + (_INLIER_NMADS * noise) ** 2)
 
     return np.minimum(loss(between), (loss(errors) * weights).sum(axis=0))
 
 
-def _best_of(sample: Sample, shifts: list[tuple[float, float]]) -> tuple[float, float]:
-    """The first of the shifts wins a tie, and sets the scale of the loss."""
+def _best_of(sample: PointSample, shifts: list[tuple[float, float]]) -> tuple[float, float]:
+    """The shift with the least mean loss. The first sets the loss's scale and wins a tie."""
     noise = centre_and_noise(sample.errors(*shifts[0]))[1]
     costs = []
     for shift in shifts:
@@ -114,7 +119,7 @@ def _best_of(sample: Sample, shifts: list[tuple[float, float]]) -> tuple[float, 
 
 
 def _descend(
-    sample: Sample, start: tuple[float, float], step: float, reach: int
+    sample: PointSample, start: tuple[float, float], step: float, reach: int
 ) -> tuple[float, float]:
     for _ in range(6):
         around = [
@@ -127,19 +132,19 @@ def _descend(
     return start
 
 
-def _is_determined(sample: Sample, shift: tuple[float, float]) -> bool:
+def _is_determined(sample: PointSample, shift: tuple[float, float]) -> bool:
     """Whether the fit gets clearly worse along every direction."""
     noise = centre_and_noise(sample.errors(*shift))[1]
     here = _losses(sample, shift, noise)
-    # Neighbouring points share the DSM's noise, so evidence is counted in blocks.
+    # Neighbouring points share the DSM's noise, so each block counts as one observation.
     blocks = np.unique(sample.blocks(4), return_inverse=True)[1]
     for i, j in _AXES:
         ahead, behind = (
             _losses(sample, (shift[0] + far * i, shift[1] + far * j), noise)
-            for far in (_PROBE, -_PROBE)
+            for far in (_TRIAL_STEP, -_TRIAL_STEP)
         )
         rises = np.bincount(blocks, np.nan_to_num(ahead + behind - 2 * here))
         is_clear = rises.sum() > _SIGNIFICANT * np.linalg.norm(rises - rises.mean())
-        if not (is_clear and rises.sum() > 1e-3 * len(here)):
+        if not (is_clear and rises.sum() > _LEAST_RISE * len(here)):
             return False
     return True
