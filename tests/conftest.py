@@ -1,4 +1,7 @@
+import importlib
 import os
+import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -8,6 +11,31 @@ os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.register_profile("thorough", settings.get_profile("quick"), max_examples=2000)
 settings.load_profile("quick")
+
+FILE_LOCKS = Path(__file__).with_name("file_locks")
+
+
+def pytest_configure(config):
+    """Open files are locked as on Windows, in this process and in all that it starts."""
+    folder = tempfile.TemporaryDirectory()
+    config.add_cleanup(folder.cleanup)
+    os.environ["STEREO_DSM_TEST_LOCK_LOG"] = str(Path(folder.name, "log"))
+    os.environ["STEREO_DSM_TEST_PROCESS"] = str(os.getpid())
+    if sys.platform == "linux":
+        search_path = [str(FILE_LOCKS), os.environ.get("PYTHONPATH")]
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, search_path))
+    importlib.import_module("tests.file_locks.sitecustomize")
+
+
+@pytest.fixture(autouse=True)
+def lock_log():
+    """Fails a test in which the product removed or renamed a file that it had open."""
+    log = Path(os.environ["STEREO_DSM_TEST_LOCK_LOG"])
+    log.touch()
+    yield log
+    faults = log.read_text("utf-8")
+    log.write_text("")
+    assert not faults, f"Removed or renamed while open:\n{faults}"
 
 
 @pytest.fixture(scope="session")

@@ -17,11 +17,21 @@ from qgis.PyQt.QtCore import pyqtSignal
 from qgis.PyQt.QtGui import QIcon
 
 from ..paths import bundled
-from ..protocol.events import DeviceUsed, Event, Failure, Note, Progress, Result
+from ..protocol.events import (
+    CloseFiles,
+    DeviceUsed,
+    Event,
+    Failure,
+    Note,
+    Progress,
+    ReopenFiles,
+    Result,
+)
 from ..protocol.messages import UserError
 from ..protocol.options import Job
 from ..runner.interpreter import find_engine
 from ..translation import spoken, tr, translate
+from .loaded_layers import LoadedLayers
 from .parameters import OUTPUT_KINDS, definition, offered_options
 from .styles import style_on_loading
 from .values import job_of
@@ -101,7 +111,7 @@ class JobAlgorithm(QgsProcessingAlgorithm):
             self._show(Failure(error.code, error.message), feedback)
             feedback.reportError(spoken(error.message), fatalError=True)
             return False
-        self._engine = engine
+        self._engine, self._layers = engine, LoadedLayers(context.project())
         self._written = {
             name.upper(): getattr(self._job, name)
             for name, declared, _ in self._kind.options()
@@ -120,9 +130,16 @@ class JobAlgorithm(QgsProcessingAlgorithm):
         from ..runner.child import run_job  # not needed for QGIS to start
 
         def report(event: Event) -> None:
+            if isinstance(event, CloseFiles):
+                self._layers.close(event.files)
+            elif isinstance(event, ReopenFiles):
+                self._layers.reopen()
             self._show(event, feedback)
 
-        outcome = run_job(self._engine, self._job, report, feedback.isCanceled)
+        try:
+            outcome = run_job(self._engine, self._job, report, feedback.isCanceled)
+        finally:
+            self._layers.reopen()  # a job that was killed has not asked for it
         report(outcome)
         if isinstance(outcome, Failure):
             raise QgsProcessingException(spoken(outcome.message))

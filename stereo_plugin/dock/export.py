@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from qgis.core import QgsProject
 from qgis.gui import QgsFileWidget
 from qgis.PyQt.QtWidgets import QCheckBox
 
+from ..algorithms.loaded_layers import layers_showing
 from ..protocol.events import Result
 from ..protocol.jobs.export import Export
 from ..protocol.options import Job
@@ -14,7 +16,7 @@ from ..translation import tr
 from .fields import PathField
 from .form import Form, option_names
 from .panel import Panel
-from .results import add_surface, reload_layers_of
+from .results import add_surface
 from .session import Action, Session
 from .widgets import as_rich_text
 
@@ -64,7 +66,7 @@ class ExportPanel(Panel):
         return [Export.from_values(values | self.form.outputs(output) | {"output": str(output)})]
 
     def _show(self, job: Export, result: Result) -> None:
-        if not reload_layers_of(job.output):
+        if not layers_showing([job.output], QgsProject.instance()):
             add_surface(job.output, result.values["height_range"])
         self.show_summary(result.summary)
         self.reveal(self.summary)

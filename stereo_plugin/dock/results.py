@@ -44,15 +44,6 @@ def layer_of(source: str) -> QgsMapLayer | None:
     return next((layer for layer in showing if role_of(layer) is not Role.PICTURE), None)
 
 
-def reload_layers_of(path: str) -> bool:
-    """Whether any layer shows this file, which has just been replaced."""
-    layers = [each for each in QgsProject.instance().mapLayers().values() if each.source() == path]
-    for layer in layers:
-        layer.setDataSource(path, layer.name(), "gdal")  # its grid and CRS may be new, too
-        layer.triggerRepaint()
-    return bool(layers)
-
-
 def new_group(name: str) -> QgsLayerTreeGroup:
     return QgsProject.instance().layerTreeRoot().insertGroup(0, name)
 

@@ -1,7 +1,8 @@
 """The engine as QGIS's child: `python -m stereo_plugin.engine COMMAND`.
 
 It reads the job's JSON from the first line of standard input and writes one event per line.
-The caller keeps standard input open: closing it, or dying, cancels the job.
+The caller keeps standard input open: closing it, or dying, cancels the job. It answers
+`CloseFiles` with one byte there.
 """
 
 import _thread
@@ -12,9 +13,12 @@ import sys
 import threading
 import time
 
-from ..protocol.events import Event, Failure, encode
+from ..protocol.events import CloseFiles, Event, Failure, encode
 from ..protocol.jobs import JOBS
 from .dispatch import carry_out
+from .formats.open_files import caller
+
+_answers = threading.Semaphore(0)
 
 
 def main() -> int:
@@ -24,7 +28,10 @@ def main() -> int:
 
     def report(event: Event) -> None:
         print(encode(event), file=events, flush=True)
+        if isinstance(event, CloseFiles):
+            _answers.acquire(timeout=event.PATIENCE_SECONDS)
 
+    caller.set(report)
     values = json.loads(sys.stdin.readline())
     # On Windows, libraries hang as they load while a thread is reading descriptor 0.
     threading.Thread(target=_cancel_when_closed, args=(os.dup(0),), daemon=True).start()
@@ -35,11 +42,13 @@ def main() -> int:
 
 
 def _cancel_when_closed(descriptor: int) -> None:
-    os.read(descriptor, 1)
+    while os.read(descriptor, 1):
+        _answers.release()
     if sys.platform == "win32":
         _thread.interrupt_main(signal.SIGTERM)
     else:
         os.kill(os.getpid(), signal.SIGTERM)
+    _answers.release()
     time.sleep(5)
     os._exit(1)  # a caller that has died cannot end a job that is stuck
 

@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from os import PathLike, fspath
-from typing import Any, Union, get_args
+from typing import Any, ClassVar, Union, get_args
 
 from .messages import Message
 
@@ -40,6 +40,19 @@ class CurvePoint:
 
 
 @dataclass(frozen=True)
+class CloseFiles:
+    """Asks the caller to close files that the job must replace. The job waits for the answer."""
+
+    PATIENCE_SECONDS: ClassVar[float] = 10
+    files: list[str]
+
+
+@dataclass(frozen=True)
+class ReopenFiles:
+    """The closed files may be opened again, whether or not they were replaced."""
+
+
+@dataclass(frozen=True)
 class Result:
     """The end of a job: `values` for programs, `summary` for people."""
 
@@ -53,7 +66,7 @@ class Failure:
     message: Message
 
 
-Event = Union[Progress, Note, DeviceUsed, CurvePoint, Result, Failure]
+Event = Union[Progress, Note, DeviceUsed, CurvePoint, CloseFiles, ReopenFiles, Result, Failure]
 Report = Callable[[Event], None]
 
 _TYPES = {kind.__name__: kind for kind in (*get_args(Event), Message)}

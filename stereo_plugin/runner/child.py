@@ -1,5 +1,7 @@
 """Runs a job as a child process. These calls block, so they belong in a task's thread."""
 
+from __future__ import annotations
+
 import os
 import signal
 import subprocess  # nosec B404
@@ -33,15 +35,16 @@ def run_job(
 ) -> Result | Failure:
     outcomes: list[Result | Failure] = []
 
-    def hear(line: str) -> None:
+    def hear(line: str) -> str | None:
         try:
             event = events.decode(line)
         except ValueError:  # a Python's start-up banner, or a line cut short by a crash
-            return
+            return None
         if isinstance(event, Result | Failure):
             outcomes.append(event)
         else:
             report(event)
+        return "." if isinstance(event, events.CloseFiles) else None
 
     search_path = [str(PACKAGE.parent), engine.environment.get("PYTHONPATH")]
     environment = engine.environment | {
@@ -67,12 +70,13 @@ def run_job(
 def run_process(
     command: Sequence[str],
     environment: dict[str, str],
-    hear: Callable[[str], None],
+    hear: Callable[[str], str | None],
     cancelled: Callable[[], bool],
     first_line: str = "",
 ) -> tuple[int | None, str]:
     """Passes each line of output to `hear`; returns the exit status and the error output.
 
+    What `hear` returns is written to the child's input.
     The status is None after a cancellation. Closing the child's input asks it to stop, which
     works on every system, and also happens when QGIS itself dies.
     """
@@ -96,7 +100,9 @@ def run_process(
             talk.start()
             while not (stopped := stop.is_set() or cancelled()):
                 try:
-                    hear(lines.get(timeout=_POLL_SECONDS))
+                    if answer := hear(lines.get(timeout=_POLL_SECONDS)):
+                        with suppress(OSError):  # the child has died
+                            print(answer, end="", file=process.stdin, flush=True)
                 except Empty:
                     if process.poll() is not None:
                         break

@@ -1,9 +1,15 @@
 import subprocess
 import sys
+from itertools import count
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from stereo_plugin.engine.core.grid import Grid
+from stereo_plugin.engine.formats.cog import write_cog
+from stereo_plugin.engine.formats.images import open_image
+from stereo_plugin.engine.formats.library import RasterFile
 from stereo_plugin.engine.formats.outputs import Outputs
 from stereo_plugin.protocol.messages import UserError
 
@@ -79,8 +85,8 @@ def test_a_full_disk_is_an_error_and_the_old_file_stays(output):
     full = run_python(
         """
 import resource, sys, numpy
-from stereo_plugin.engine.formats.cog import Grid, UserError, write_cog
-from stereo_plugin.engine.formats.outputs import Outputs
+from stereo_plugin.engine.formats.cog import Grid, write_cog
+from stereo_plugin.engine.formats.outputs import Outputs, UserError
 resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 try:
     with Outputs() as outputs:
@@ -94,12 +100,104 @@ except UserError as error:
     assert output.read_text() == "old" and list(output.parent.iterdir()) == [output]
 
 
-def test_a_raster_that_windows_keeps_locked_is_named_and_spared(tmp_path, monkeypatch):
-    def locked(draft, target):
-        raise PermissionError
+REPLACE = """
+import sys
+from stereo_plugin.engine.formats.outputs import Outputs, UserError
+try:
+    with Outputs() as outputs:
+        draft = outputs.claim(sys.argv[1], beside=["sheet.asc"])
+        print("working")
+        draft.write_text("new")
+except UserError as error:
+    print(error.code, error)
+"""
 
-    (tmp_path / "dsm.tif").write_text("on the map")
-    monkeypatch.setattr("pathlib.Path.replace", locked)
-    with pytest.raises(UserError, match=r"dsm\.tif .* Remove its layer"), Outputs() as outputs:
-        outputs.claim(tmp_path / "dsm.tif").write_text("new")
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["on the map"]
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="nothing locks files there")
+@pytest.mark.parametrize("name", ["dsm.asc", "dsm.prj", "dsm.asc.ovr", "sheet.asc"])
+def test_a_file_that_is_open_elsewhere_is_refused_before_the_work(tmp_path, name):
+    (tmp_path / name).write_text("on the map")
+    with (tmp_path / name).open():
+        said = run_python(REPLACE, tmp_path / "dsm.asc").stdout
+    assert said.startswith("output_open") and f"{name} cannot be replaced" in said
+    assert contents(tmp_path) == {name: "on the map"}
+
+
+OLD = {"a.asc": "old a", "a.prj": "old prj", "a.asc.aux.xml": "stale", "b.laz": "old b"}
+NEW = {"a.asc": "new", "a.prj": "new", "b.laz": "new", "c.csv": "new"}
+MOVES = len(OLD) + len(NEW)
+
+
+def contents(folder):
+    return {file.name: file.read_text() for file in folder.iterdir()}
+
+
+def replace_old_by_new(folder, monkeypatch, fatal_move, fault):
+    for name, text in OLD.items():
+        (folder / name).write_text(text)
+    moves, move = count(), Path.replace
+
+    def failing(source, target):
+        if next(moves) == fatal_move:
+            raise fault
+        move(source, target)
+
+    monkeypatch.setattr(Path, "replace", failing)
+    with Outputs() as outputs:
+        drafts = [outputs.claim(folder / name) for name in ("a.asc", "b.laz", "c.csv")]
+        for draft in (*drafts, drafts[0].with_suffix(".prj")):
+            draft.write_text("new")
+
+
+@pytest.mark.parametrize("fault", [PermissionError, OSError, KeyboardInterrupt])
+@pytest.mark.parametrize("fatal_move", range(MOVES))
+def test_a_fault_at_any_move_brings_all_old_files_back(tmp_path, monkeypatch, fatal_move, fault):
+    with pytest.raises(UserError if fault is PermissionError else fault):
+        replace_old_by_new(tmp_path, monkeypatch, fatal_move, fault)
+    assert contents(tmp_path) == OLD
+
+
+def test_without_a_fault_all_files_are_new(tmp_path, monkeypatch):
+    (tmp_path / "b.copc.laz").write_text("QGIS's copy of the old points")
+    replace_old_by_new(tmp_path, monkeypatch, None, None)
+    assert contents(tmp_path) == NEW
+
+
+def test_the_next_run_brings_back_what_a_killed_one_had_moved_aside(output):
+    kill = (
+        "import os, pathlib; move = pathlib.Path.replace\n"
+        "pathlib.Path.replace = lambda *paths: (move(*paths), os._exit(9))"
+    )
+    assert run_python(kill + REPLACE, output).returncode == 9 and not output.exists()
+    with Outputs() as outputs:
+        outputs.claim(output)
+    assert contents(output.parent) == {output.name: "old"}
+
+
+def test_a_raster_that_was_read_can_be_replaced(tmp_path):
+    for level in (1, 2):
+        with Outputs() as outputs:
+            draft = outputs.claim(tmp_path / "dsm.tif")
+            write_cog(draft, Grid.of_pixels(4, 4), np.full((4, 4), level, np.uint8))
+            assert open_image(draft).read_grey().mean() == level
+        assert open_image(tmp_path / "dsm.tif").read_grey().mean() == level
+
+
+def test_a_handle_is_reused_but_never_shared(tmp_path):
+    write_cog(tmp_path / "a.tif", Grid.of_pixels(4, 4), np.ones((4, 4)))
+    file = RasterFile.at(tmp_path / "a.tif")
+    with file.opened() as first, file.opened() as second:
+        assert first is not second
+    with file.opened() as third:
+        assert third is first
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Windows has the rule itself")
+def test_the_tests_notice_a_child_that_removes_an_open_file(tmp_path, lock_log):
+    careless = (
+        "__name__ = 'stereo_plugin.careless'; import shutil, sys\n"
+        "file = open(sys.argv[1] + '/open.txt', 'w'); shutil.rmtree(sys.argv[1], True)"
+    )
+    run_python(careless, tmp_path)
+    assert (tmp_path / "open.txt").exists() and "open.txt" in lock_log.read_text()
+    lock_log.write_text("")

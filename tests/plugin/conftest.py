@@ -1,6 +1,5 @@
 """Real QGIS libraries, offscreen. QGIS starts only when one of these tests runs."""
 
-import atexit
 import json
 import os
 import sys
@@ -9,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from scripts.headless import Interface, QgsApplication, QgsProject, start_qgis
+from stereo_plugin.engine.formats.handles import close_rasters
 
 HERE = Path(__file__).parent
 
@@ -19,18 +19,12 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session")
-def qapp(tmp_path_factory, request):
+def qapp(tmp_path_factory):
     application = start_qgis(tmp_path_factory.mktemp("profile"))
     yield application
+    # QGIS frees every open GDAL dataset as it exits. Python would free the engine's again.
+    close_rasters()
     application.exitQgis()
-    atexit.register(_leave, request.session)
-
-
-def _leave(session):
-    """QGIS has shut GDAL and PROJ down, so freeing what the engine's tests cached would crash."""
-    sys.stdout.flush()
-    sys.stderr.flush()
-    os._exit(session.exitstatus)
 
 
 @pytest.fixture(scope="session")

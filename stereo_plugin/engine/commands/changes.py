@@ -1,7 +1,5 @@
 """Finding what rose and what fell since the reference was measured."""
 
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from ...protocol.events import Progress, Report, Result
@@ -17,6 +15,7 @@ from ..evaluation.comparison import Comparison, ComparisonInputs
 from ..evaluation.tables import shift_line
 from ..formats.change_layer import LAYER, ChangeAttributes, write_changes
 from ..formats.layer_files import check_layer_file
+from ..formats.library import temporary_folder
 from ..formats.outputs import Outputs
 from ..formats.references import ReferenceOptions
 
@@ -24,8 +23,8 @@ from ..formats.references import ReferenceOptions
 def run(job: Changes, report: Report) -> Result:
     comparison = Comparison.open(job.unpack(ComparisonInputs), job.unpack(ReferenceOptions), report)
     check_layer_file(job.output, LAYER)
-    with Outputs(comparison.files) as outputs, TemporaryDirectory() as folder:
-        draft, differences = outputs.claim(job.output), Path(folder, "differences.tif")
+    with Outputs(comparison.files) as outputs, temporary_folder() as folder:
+        draft, differences = outputs.claim(job.output), folder / "differences.tif"
         with comparison.points() as tiles:
             patches = patch_grid(comparison, tiles)
             surface, least = surface_and_threshold(comparison, tiles, job.align, job.min_height)

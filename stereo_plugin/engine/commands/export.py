@@ -49,9 +49,10 @@ def run(job: Export, report: Report) -> Result:
     )
     shade_driver = choose_format(job.hillshade, dtype="uint8").driver if job.hillshade else ""
 
-    sheets = []
+    sheets, output = [], Path(job.output)
+    sheet_files = {name: f"{output.stem}_{name}{output.suffix}" for name in windows}
     with Outputs([job.dsm, job.above_dtm, job.sheets]) as outputs:
-        draft = outputs.claim(job.output)
+        draft = outputs.claim(job.output, beside=sheet_files.values())
         shade_draft = outputs.claim(job.hillshade) if job.hillshade else None
         try:
             counts = files.write_heights(draft, grid.window)
@@ -60,10 +61,10 @@ def run(job: Export, report: Report) -> Result:
         if shade_draft:
             files.write_hillshade(shade_draft, shade_driver)
         for name, window in windows.items():
-            sheet = draft.with_name(f"{draft.stem}_{name}{draft.suffix}")
+            sheet = draft.with_name(sheet_files[name])
             with suppress(NoHeights):
                 files.write_heights(sheet, window, outlines[name])
-                sheets.append(Path(job.output).resolve().with_name(sheet.name))
+                sheets.append(output.resolve().with_name(sheet.name))
         if job.sheets and not sheets:
             raise UserError(
                 "no_overlap",

@@ -1,12 +1,11 @@
 """The layer of changes, with its style."""
 
-from collections.abc import Iterator
 from dataclasses import astuple, dataclass, fields
 from pathlib import Path
 
 from .crs import horizontal
 from .layer_files import STYLES, add_feature, new_layer_file
-from .library import gdal, ogr, spatial_reference, writing
+from .library import gdal, ogr, spatial_reference
 from .polygons import Polygons
 from .styles import style
 
@@ -30,21 +29,21 @@ class ChangeAttributes:
     old_class_name: str
 
 
-def outlines(raster: Path, crs: str, least_area: float) -> Iterator[tuple[int, Polygons]]:
+def outlines(raster: Path, crs: str, least_area: float) -> list[tuple[int, Polygons]]:
     """Each connected region of one value in the first band, if it has that area in map units."""
     store = raster.with_suffix(".gpkg")
-    with writing(store):
-        dataset = gdal.GetDriverByName("GPKG").Create(str(store), 0, 0, 0, gdal.GDT_Unknown)
+    with new_layer_file(store) as dataset, gdal.Open(str(raster)) as source:
         layer = dataset.CreateLayer("regions", options=["SPATIAL_INDEX=NO"])
         layer.CreateField(ogr.FieldDefn("value", ogr.OFTInteger))
-        source = gdal.Open(str(raster))
         band = source.GetRasterBand(1)
         layer.StartTransaction()
         gdal.Polygonize(band, band.GetMaskBand(), layer, 0)
         layer.CommitTransaction()
-    for feature in layer:
-        if feature.GetGeometryRef().GetArea() >= least_area:
-            yield feature["value"], Polygons(feature.GetGeometryRef().ExportToWkt(), crs)
+        return [
+            (feature["value"], Polygons(feature.GetGeometryRef().ExportToWkt(), crs))
+            for feature in layer
+            if feature.GetGeometryRef().GetArea() >= least_area
+        ]
 
 
 def write_changes(path: Path, changes: list[tuple[Polygons, ChangeAttributes]], crs: str) -> None:

@@ -76,7 +76,7 @@ class CogWriter:
                     self._convert()
         finally:
             with gdal.quiet_errors(), gdal.ExceptionMgr(useExceptions=False):
-                self._dataset = None
+                self._dataset.Close()
             self._blocks.unlink(missing_ok=True)
             Path(f"{self._blocks}.aux.xml").unlink(missing_ok=True)
 
@@ -92,7 +92,7 @@ class CogWriter:
             "GTiff": [*common, "TILED=YES"],
         }.get(self._driver, [])
         driver = gdal.GetDriverByName(self._driver)
-        driver.CreateCopy(str(self.path), self._dataset, options=options).FlushCache()
+        driver.CreateCopy(str(self.path), self._dataset, options=options).Close()
 
 
 def write_cog(path: str | PathLike[str], grid: Grid, values: np.ndarray, **details: Any) -> None:

@@ -66,8 +66,9 @@ def _keeps(driver: str, extension: str, values: np.ndarray) -> bool:
     with TemporaryDirectory() as folder, gdal.quiet_errors():
         path = str(Path(folder, f"probe.{extension}"))
         try:
-            gdal.GetDriverByName(driver).CreateCopy(path, sample).FlushCache()
-            stored = gdal.Open(path).ReadAsArray()
+            gdal.GetDriverByName(driver).CreateCopy(path, sample).Close()
+            with gdal.Open(path) as copy:
+                stored = copy.ReadAsArray()
         except (RuntimeError, ValueError, AttributeError):
             return False
     return stored is not None and np.array_equal(stored, values.squeeze())

@@ -23,12 +23,12 @@ def refuse_other_layers(output: str, layer: str) -> None:
     """A GeoPackage may be replaced only if it holds no more than an earlier `layer`."""
     path = Path(output)
     if path.suffix.lower() == ".gpkg" and path.is_file() and path.stat().st_size:
-        with reading(output):
-            dataset = gdal.OpenEx(output, gdal.OF_VERBOSE_ERROR)
+        with reading(output), gdal.OpenEx(output, gdal.OF_VERBOSE_ERROR) as dataset:
             names = {dataset.GetLayer(at).GetName() for at in range(dataset.GetLayerCount())}
-        if dataset.RasterCount:
-            names.add(dataset.GetMetadataItem("IDENTIFIER"))
-        if names - {layer, STYLES} or dataset.GetSubDatasets():
+            if dataset.RasterCount:
+                names.add(dataset.GetMetadataItem("IDENTIFIER"))
+            has_several_rasters = bool(dataset.GetSubDatasets())
+        if names - {layer, STYLES} or has_several_rasters:
             raise UserError(
                 "output_in_use",
                 "{file} holds other layers, which would be lost. Choose another name.",

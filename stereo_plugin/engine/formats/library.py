@@ -1,15 +1,16 @@
 """GDAL, set up once, with its faults turned into errors that name the file."""
 
 import os
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from ...protocol.messages import UserError
 from ..core.grid import Grid
+from .handles import close_rasters, reused
 
 try:
     from osgeo import gdal, gdal_array, ogr, osr
@@ -117,7 +118,7 @@ def layer_in_memory() -> Iterator[ogr.Layer]:
 
 @dataclass(frozen=True)
 class RasterFile:
-    """A raster that any thread or process can read, each through a handle of its own."""
+    """A raster that any thread or process can read."""
 
     source: str
     stamp: tuple[int, ...]  # tells this file from an earlier one of the same name
@@ -138,11 +139,18 @@ class RasterFile:
 
     @contextmanager
     def opened(self, overviews: bool = True) -> Iterator[gdal.Dataset]:
-        with reading(self.source):
-            yield _handle(self, overviews, os.getpid(), threading.get_ident())
+        flags = gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR
+        options = [] if overviews else ["OVERVIEW_LEVEL=NONE"]
+        open_dataset = partial(gdal.OpenEx, self.source, flags, open_options=options)
+        with reading(self.source), reused((self, overviews, os.getpid()), open_dataset) as dataset:
+            yield dataset
 
 
-@lru_cache(maxsize=32)
-def _handle(file: RasterFile, overviews: bool, process: int, thread: int) -> gdal.Dataset:
-    options = [] if overviews else ["OVERVIEW_LEVEL=NONE"]
-    return gdal.OpenEx(file.source, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR, open_options=options)
+@contextmanager
+def temporary_folder() -> Iterator[Path]:
+    """A folder for rasters that are written and read back."""
+    with TemporaryDirectory() as folder:
+        try:
+            yield Path(folder)
+        finally:
+            close_rasters()

@@ -1,6 +1,7 @@
-"""Outputs that appear whole or not at all.
+"""A job's outputs, which replace earlier files all together or not at all.
 
-Each is drafted in a hidden folder beside its place, and renamed once all of them are complete.
+Each is drafted in a hidden folder beside its place. Once all are complete, the earlier files move
+into that folder and the drafts out of it. If one move fails, all are undone.
 """
 
 from __future__ import annotations
@@ -14,12 +15,18 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ...protocol.messages import UserError
+from .handles import close_rasters
+from .open_files import closed_by_caller, is_locked, open_elsewhere
 
 Source = str | os.PathLike[str]
 
-# GDAL and SQLite would apply these leftovers of an earlier file to the new one.
-_STALE_SIDECARS = (".aux.xml", ".ovr", ".msk", "-wal", "-shm")
-_SHAPEFILE_INDEXES = (".qix", ".sbn", ".sbx")
+_DRAFTS, _EARLIER = "files", "earlier"  # within an output's hidden folder
+# GDAL, SQLite and QGIS would apply these leftovers of an earlier file to the new one.
+_STALE_ENDINGS = (".aux.xml", ".ovr", ".msk", "-wal", "-shm")
+_STALE_INDEXES = {".shp": (".qix", ".sbn", ".sbx"), ".las": (".copc.laz",), ".laz": (".copc.laz",)}
+# What a format or a style may bring along, by the output's suffix.
+_SIDECARS = {".tif": (".qml",), ".shp": (".qml", ".prj", ".shx", ".dbf", ".cpg")}
+_OTHER_SIDECARS = (".qml", ".prj", ".hdr", ".filled.tif")
 
 
 class Outputs:
@@ -30,10 +37,19 @@ class Outputs:
         self._drafts: dict[Path, Path] = {}
         self._cleanup = ExitStack()
 
-    def claim(self, output: Source) -> Path:
-        """Where to write `output`. Files written beside the draft move along with it."""
+    def claim(self, output: Source, beside: Iterable[str] = ()) -> Path:
+        """Where to write `output`. Files written beside the draft move along with it.
+
+        `beside` names those that are no usual sidecar, so that they too are checked now.
+        """
         path = Path(output).resolve()
-        self._refuse_clashes(path)
+        companions = [path.with_name(name) for name in beside]
+        if path in self._drafts:
+            raise UserError(
+                "output_twice", "{file} is named for two outputs. Give each its own.", file=path
+            )
+        for file in (path, *companions):
+            self._refuse_to_replace(file)
         folder = path.with_name(f".{path.name}.partial")
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -53,11 +69,17 @@ class Outputs:
                 file=path,
                 cause=error.strerror,
             ) from error
-        drafts = folder / "files"
         self._cleanup.callback(_release, folder, lock)
-        shutil.rmtree(drafts, ignore_errors=True)  # of a run that was killed
-        drafts.mkdir()
-        self._drafts[path] = drafts / path.name
+        _recover(path, folder)
+        (folder / _DRAFTS).mkdir()
+        self._drafts[path] = folder / _DRAFTS / path.name
+
+        close_rasters()
+        companions += map(path.with_suffix, _SIDECARS.get(path.suffix.lower(), _OTHER_SIDECARS))
+        files = [file for each in (path, *companions) for file in (each, *_leftovers(each))]
+        if any(file.is_file() and is_locked(file) for file in files):
+            with closed_by_caller(files):
+                pass
         return self._drafts[path]
 
     def __enter__(self) -> Outputs:
@@ -65,14 +87,17 @@ class Outputs:
 
     def __exit__(self, fault: type[BaseException] | None, *details: object) -> None:
         with self._cleanup:
+            close_rasters()
             if fault is None:
                 self._publish()
 
-    def _refuse_clashes(self, path: Path) -> None:
-        self._refuse_input(path)
-        if path in self._drafts:
+    def _is_input(self, path: Path) -> bool:
+        return path.exists() and any(each.exists() and each.samefile(path) for each in self._inputs)
+
+    def _refuse_to_replace(self, path: Path) -> None:
+        if self._is_input(path):
             raise UserError(
-                "output_twice", "{file} is named for two outputs. Give each its own.", file=path
+                "output_is_input", "{file} is also an input. Choose another output.", file=path
             )
         if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
             raise UserError(
@@ -81,48 +106,67 @@ class Outputs:
                 file=path,
             )
 
-    def _refuse_input(self, path: Path) -> None:
-        if path.exists() and any(each.exists() and each.samefile(path) for each in self._inputs):
-            raise UserError(
-                "output_is_input", "{file} is also an input. Choose another output.", file=path
-            )
-
     def _publish(self) -> None:
         written = {path: draft for path, draft in self._drafts.items() if draft.exists()}
-        sidecars = {
+        drafts = {
             path.with_name(file.name): file
             for path, draft in written.items()
             for file in draft.parent.iterdir()
-            if file != draft
         }
-        for path, draft in (written | sidecars).items():
-            self._refuse_input(path)
+        earlier = {}
+        for path, draft in drafts.items():
+            self._refuse_to_replace(path)
             with draft.open("r+b") as file:
                 os.fsync(file.fileno())  # a full disk may show only now
-        for path, draft in (written | sidecars).items():
-            _replace(draft, path)
-            for stale in _leftovers(path) - sidecars.keys():
-                stale.unlink(missing_ok=True)
+            for old in (path, *_leftovers(path)):
+                if old.is_file() and not self._is_input(old):
+                    earlier[old] = draft.parents[1] / _EARLIER / old.name
+        # An output goes first and comes last, so it never lies beside another run's sidecars.
+        moves = sorted(earlier.items(), key=lambda move: move[0] not in written)
+        moves += [(drafts[path], path) for path in sorted(drafts, key=written.__contains__)]
+        with closed_by_caller(earlier):
+            _move_all(moves)
+        for draft in written.values():
+            shutil.rmtree(draft.parents[1] / _EARLIER, ignore_errors=True)
 
 
-def _leftovers(path: Path) -> set[Path]:
-    indexes = _SHAPEFILE_INDEXES if path.suffix.lower() == ".shp" else ()
-    return {*(Path(f"{path}{end}") for end in _STALE_SIDECARS), *map(path.with_suffix, indexes)}
+def _leftovers(path: Path) -> list[Path]:
+    indexes = map(path.with_suffix, _STALE_INDEXES.get(path.suffix.lower(), ()))
+    return [*(Path(f"{path}{end}") for end in _STALE_ENDINGS), *indexes]
 
 
-def _replace(draft: Path, path: Path) -> None:
-    try:
-        draft.replace(path)
-    except PermissionError as error:
-        raise UserError(
-            "output_open",
-            "{file} cannot be replaced while it is open. Remove its layer, or choose another name.",
-            file=path,
-        ) from error
+def _move_all(moves: list[tuple[Path, Path]]) -> None:
+    """Renames each source to its free target. Any fault, even a cancellation, undoes them all."""
+    with ExitStack() as undo:
+        for source, target in moves:
+            if source.exists():  # closing a database removes its journal
+                target.parent.mkdir(exist_ok=True)
+                undo.callback(_move_back, source, target)
+                try:
+                    source.replace(target)
+                except PermissionError as error:
+                    raise open_elsewhere(Path(source.name)) from error
+        undo.pop_all()
+
+
+def _move_back(source: Path, target: Path) -> None:
+    if not source.exists():
+        target.replace(source)
+
+
+def _recover(path: Path, folder: Path) -> None:
+    """Clears up after a killed run. Files that it had moved aside and not replaced come back."""
+    if not path.exists():
+        for file in (folder / _EARLIER).glob("*"):
+            file.replace(path.with_name(file.name))
+    for name in (_DRAFTS, _EARLIER):
+        shutil.rmtree(folder / name, ignore_errors=True)
 
 
 def _release(folder: Path, lock: FileLock) -> None:
-    shutil.rmtree(folder / "files", ignore_errors=True)
+    shutil.rmtree(folder / _DRAFTS, ignore_errors=True)
+    with suppress(OSError):  # it is empty, unless a file could not be moved back
+        (folder / _EARLIER).rmdir()
     lock.release()
     with suppress(OSError):  # the next run may be in there already
         (folder / "lock").unlink(missing_ok=True)

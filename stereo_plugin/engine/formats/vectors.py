@@ -14,8 +14,7 @@ def open_layer(source: str | os.PathLike[str]) -> Iterator[ogr.Layer]:
     head, _, subset = source.partition("|subset=")  # last, since SQL may hold a bar
     path, *parts = head.split("|")
     settings = dict(part.partition("=")[::2] for part in parts)
-    with reading(source):
-        dataset = gdal.OpenEx(path, gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR)
+    with reading(source), gdal.OpenEx(path, gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR) as dataset:
         names = [dataset.GetLayer(index).GetName() for index in range(dataset.GetLayerCount())]
         numbered = {str(index): name for index, name in enumerate(names)}
         only = names[0] if len(names) == 1 else None
