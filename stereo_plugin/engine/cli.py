@@ -1,7 +1,10 @@
 """The `stereo-dsm` command, derived from the jobs' declarations."""
 
 import argparse
+import glob
+import io
 import json
+import os
 import sys
 from collections.abc import Sequence
 from dataclasses import MISSING
@@ -11,15 +14,25 @@ from tqdm import tqdm
 
 from ..protocol.events import DeviceUsed, Event, Failure, Note, Progress, plain
 from ..protocol.jobs import JOBS
-from ..protocol.options import Kind, Option
+from ..protocol.messages import UserError
+from ..protocol.options import Job, Kind, Option
 from .dispatch import carry_out
+
+_INPUT_FILES = (Kind.RASTER, Kind.REFERENCE, Kind.CAMERAS, Kind.POLYGONS, Kind.FILE, Kind.FOLDER)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(
+        sys.stdout, io.TextIOWrapper
+    ):  # Windows redirects in a code page that lacks signs
+        sys.stdout.reconfigure(errors="backslashreplace")
     values = vars(_parser().parse_args(arguments))
     kind, as_json = JOBS[values.pop("command")], values.pop("json")
     console = _Console()
-    outcome = carry_out(kind, values, console.show)
+    try:
+        outcome = carry_out(kind, values | _expanded_patterns(kind, values), console.show)
+    except UserError as error:
+        outcome = Failure(error.code, error.message)
     console.end_bar()
     if isinstance(outcome, Failure):
         print("stereo-dsm:", *str(outcome.message).splitlines(), file=sys.stderr)
@@ -29,6 +42,29 @@ def main(arguments: Sequence[str] | None = None) -> int:
     else:
         print(*outcome.summary, sep="\n")
     return 0
+
+
+def _expanded_patterns(kind: type[Job], values: dict[str, Any]) -> dict[str, list[str]]:
+    """The lists of files among `values`, with `*` and `?` expanded. No Windows shell does that."""
+    return {
+        name: [file for source in values[name] for file in _matches(source)]
+        for name, declared, _ in kind.options()
+        if name in values and declared.many and declared.kind in _INPUT_FILES and not declared.parts
+    }
+
+
+def _matches(source: str) -> list[str]:
+    pattern, bar, settings = source.partition("|")
+    is_remote = pattern.startswith("/vsi") or "://" in pattern
+    if is_remote or not {"*", "?"} & set(pattern) or os.path.lexists(pattern):
+        return [source]
+    # Brackets are ordinary in the names of folders.
+    files = sorted(glob.glob(pattern.replace("[", "[[]")))  # noqa: PTH207
+    if not files:
+        raise UserError(
+            "missing_file", "No file matches {pattern}. Check the path.", pattern=pattern
+        )
+    return [file + bar + settings for file in files]
 
 
 def _parser() -> argparse.ArgumentParser:
