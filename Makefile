@@ -13,7 +13,7 @@ DEMO := build/demo/demo.qgz
 # Packages in the user's home folder must not shadow the environment's.
 export PYTHONNOUSERSITE := 1
 
-.PHONY: env demo qgis test test-kernels lint bench train package
+.PHONY: env demo qgis test test-kernels test-windows lint bench train package
 
 env: $(PROJECT)
 
@@ -28,6 +28,10 @@ test: env
 
 test-kernels: env $(TRITON)
 	$(PYTHON) -m pytest tests/kernels_gpu
+
+# ARGS names some of the steps, and after `--` pytest's arguments.
+test-windows: $(TOOLS)
+	PYTHONPATH=.tools/packages python3 -m scripts.windows $(ARGS)
 
 lint: env
 	$(BIN)/ruff check .
@@ -55,13 +59,13 @@ $(TOOLS):
 	rm -rf .tools
 	if python3 -m pip --version >/dev/null 2>&1; then pip="python3 -m pip"; \
 	else python3 -m venv .tools/venv && pip=.tools/venv/bin/pip; fi && \
-	$$pip install --quiet --target .tools/packages "py-rattler>=0.20" pyyaml
+	$$pip install --quiet --target .tools/packages "py-rattler>=0.25,<0.31" pyyaml pip
 	touch $@
 
 # A complete environment is updated in place; a half-made one is removed.
-$(ENV): environment.yml | $(TOOLS)
+$(ENV): environment.yml resources/requirements.txt | $(TOOLS)
 	if [ -e $@ ]; then rm $@; else rm -rf .conda; fi
-	PYTHONPATH=.tools/packages python3 scripts/make_env.py environment.yml .conda
+	PYTHONPATH=.tools/packages python3 -m scripts.make_env environment.yml .conda
 	touch $@
 
 $(PROJECT): $(ENV) pyproject.toml setup.py

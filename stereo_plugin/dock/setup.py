@@ -15,7 +15,7 @@ from qgis.PyQt.QtWidgets import QFileDialog, QVBoxLayout, QWidget
 from ..protocol.events import Failure, Report, Result
 from ..protocol.jobs import JOBS
 from ..protocol.messages import UserError
-from ..runner import installer
+from ..runner import host, installer
 from ..runner.child import CANCELLED, run_job
 from ..runner.interpreter import Interpreter, find_engine, interpreter_at, use_python
 from ..translation import spoken, tr
@@ -24,7 +24,7 @@ from .run import start_task
 from .status import ProgressStrip
 from .widgets import Notice, Paragraph, Tone, push_button
 
-Step = Callable[[Report, Callable[[], bool]], Result | Failure]
+Step = Callable[[Report, Callable[[], bool]], "Result | Failure"]
 
 
 class SetupPage(QWidget):
@@ -42,7 +42,7 @@ class SetupPage(QWidget):
         self.proceed = push_button(tr("Continue"), self.left.emit)
         self.wheels = PathField(QgsFileWidget.StorageMode.GetDirectory)
         self.wheels.changed.connect(self._refresh)
-        offline = QgsCollapsibleGroupBoxBasic(tr("Without internet access"))
+        self.offline = offline = QgsCollapsibleGroupBoxBasic(tr("Without internet access"))
         inside = QVBoxLayout(offline)
         inside.addWidget(Paragraph(tr("Install from a folder of Python wheels:")))
         inside.addWidget(self.wheels)
@@ -64,17 +64,23 @@ class SetupPage(QWidget):
             self._task.cancel()
 
     def _refresh(self) -> None:
-        engine = find_engine()
+        engine, obstacle = find_engine(), host.obstacle()
         lines = [
             tr("The engine runs in {python}.", python=engine.executable)
             if engine
             else tr("Stereo DSM computes in an engine of its own, which is not installed yet."),
-            tr("Installing it needs no administrator, and leaves QGIS's own packages as they are."),
+            spoken(obstacle)
+            if obstacle
+            else tr(
+                "Installing it needs no administrator, and leaves QGIS's own packages as they are."
+            ),
         ]
-        if not self.wheels.value():
+        if not (obstacle or self.wheels.value()):
             lines.append(
                 tr("The download is about {size} MB.", size=installer.download_megabytes())
             )
+        self.install.setVisible(not obstacle)
+        self.offline.setVisible(not obstacle and host.can_host_engine())  # GDAL has no wheels
         self.advice.say("\n\n".join(lines))
         is_idle = self._task is None
         for button in (self.install, self.other_python):

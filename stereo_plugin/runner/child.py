@@ -27,6 +27,12 @@ CANCELLED = Failure("cancelled", Message("Cancelled."))
 _POLL_SECONDS = 0.05
 _GRACE_SECONDS = 1.2  # for a cancelled child to remove its unfinished outputs
 
+# Windows reports a crash as an exit status from here up; other systems, as a negative one.
+_FIRST_WINDOWS_CRASH = 0x80000000
+_OUT_OF_MEMORY = (-9, 0xC0000017, 0xC000012D)  # SIGKILL, NO_MEMORY, COMMITMENT_LIMIT
+# A DLL is of the wrong kind, is missing, lacks a function, or fails to start.
+_BAD_LIBRARY = (0xC000007B, 0xC0000135, 0xC0000138, 0xC0000139, 0xC0000142, 0xC06D007E, 0xC06D007F)
+
 _stop_requests: set[Event] = set()
 
 
@@ -40,7 +46,7 @@ def run_job(
             event = events.decode(line)
         except ValueError:  # a Python's start-up banner, or a line cut short by a crash
             return None
-        if isinstance(event, Result | Failure):
+        if isinstance(event, (Result, Failure)):
             outcomes.append(event)
         else:
             report(event)
@@ -145,16 +151,34 @@ def _end(process: subprocess.Popen) -> None:
 
 def _crash(status: int, errors: str) -> Failure:
     QgsMessageLog.logMessage(errors, "Stereo DSM", Qgis.MessageLevel.Warning)
-    if status < 0 or not errors.strip():
+    if status in _OUT_OF_MEMORY:
         advice = Message(
             "The engine was ended by the system (status {status}), most often for lack of memory. "
             "Close other programs and run it again.",
-            status=status,
+            status=_spelled(status),
+        )
+    elif status in _BAD_LIBRARY:
+        advice = Message(
+            "A library of the engine is missing or does not fit (status {status}). Install the "
+            "current Microsoft Visual C++ Redistributable, and then the engine again.",
+            status=_spelled(status),
         )
     else:
         advice = Message(
             "The engine stopped unexpectedly: {cause}. The details are in the Log Messages panel, "
             "under Stereo DSM.",
-            cause=errors.strip().splitlines()[-1].rstrip("."),
+            cause=cause_of(status, errors),
         )
     return Failure("crashed", advice)
+
+
+def cause_of(status: int, errors: str) -> Message | str:
+    """Why a child failed. After a crash, its last line of error output is not the cause."""
+    last_line = errors.strip().rpartition("\n")[2].removeprefix("ERROR: ").rstrip(".")
+    if last_line and 0 <= status < _FIRST_WINDOWS_CRASH:
+        return last_line
+    return Message("it crashed with status {status}", status=_spelled(status))
+
+
+def _spelled(status: int) -> str:
+    return f"0x{status:X}" if status >= _FIRST_WINDOWS_CRASH else str(status)

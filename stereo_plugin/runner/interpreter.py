@@ -1,5 +1,7 @@
 """Which Python runs the engine, and in which surroundings."""
 
+from __future__ import annotations
+
 import os
 import sys
 from dataclasses import dataclass
@@ -10,13 +12,13 @@ from pathlib import Path
 
 from qgis.core import QgsApplication, QgsProjUtils, QgsSettings
 
-from ..paths import bundled
+from .. import requirements
+from .host import can_host_engine
 
-REQUIREMENTS = bundled("resources", "requirements.txt")
 COMPLETE = "complete"  # the file that is written last, and holds the `fingerprint`
+HEADERS = "headers"  # the folder for Python's C headers, where QGIS has none
 
 _SETTING = "stereodsm/python"
-_LIBRARIES = ("torch", "numba", "laspy", "safetensors")
 # These lead to QGIS's own libraries and data, and break any other Python.
 _OF_QGIS = ("PYTHON", "PROJ_LIB", "PROJ_DATA", "GDAL_DATA", "GDAL_DRIVER_PATH", "QT_", "DYLD_")
 
@@ -26,6 +28,9 @@ class Interpreter:
     executable: Path
     environment: dict[str, str]
 
+    def with_variables(self, **variables: str) -> Interpreter:
+        return Interpreter(self.executable, self.environment | variables)
+
 
 def find_engine() -> Interpreter | None:
     """The Python that the analyst chose, else the installed engine, else QGIS's if it will do."""
@@ -33,8 +38,10 @@ def find_engine() -> Interpreter | None:
         return interpreter_at(Path(chosen))
     for marker in sorted(engines_folder().glob(f"*/{COMPLETE}"), reverse=True):
         if marker.read_text("utf-8") == fingerprint():
-            return interpreter_at(python_in(marker.parent))
-    return interpreter_at(qgis_python()) if all(map(find_spec, _LIBRARIES)) else None
+            return engine_in(marker.parent)
+    needed = [library.module for library in requirements.libraries() if not library.is_optional]
+    will_do = can_host_engine() and all(map(find_spec, needed))
+    return interpreter_at(qgis_python()) if will_do else None
 
 
 def use_python(executable: Path | None) -> None:
@@ -43,7 +50,7 @@ def use_python(executable: Path | None) -> None:
 
 
 def interpreter_at(executable: Path) -> Interpreter:
-    environment = dict(os.environ) if _is_built_on_qgis(executable) else _apart(executable)
+    environment = _beside_qgis() if _is_built_on_qgis(executable) else _apart(executable)
     grids = [folder for folder in QgsProjUtils.searchPaths() if Path(folder).is_dir()]
     return Interpreter(executable, environment | {"STEREO_DSM_GRIDS": os.pathsep.join(grids)})
 
@@ -63,13 +70,23 @@ def engines_folder() -> Path:
     return Path(QgsApplication.qgisSettingsDirPath(), "stereodsm")
 
 
-def python_in(venv: Path) -> Path:
-    return venv / "Scripts" / "python.exe" if sys.platform == "win32" else venv / "bin" / "python"
+def engine_in(folder: Path) -> Interpreter:
+    """The Python of a virtual or a conda environment that the installer made."""
+    is_virtual = (folder / "pyvenv.cfg").is_file()
+    on_windows = "Scripts/python.exe" if is_virtual else "python.exe"
+    engine = interpreter_at(folder / (on_windows if sys.platform == "win32" else "bin/python"))
+    if not is_virtual:
+        return engine.with_variables(PYTHONNOUSERSITE="1")
+    if (folder / HEADERS / "Python.h").is_file():
+        return engine.with_variables(CPATH=str(folder / HEADERS))  # for Triton's C compiler
+    return engine
 
 
 def fingerprint() -> str:
     """What an installed engine is built on: first QGIS's Python, then what an upgrade changes."""
-    facts = [str(sys.version_info[:2]), qgis_version_of("numpy"), REQUIREMENTS.read_text("utf-8")]
+    facts = [requirements.FILE.read_text("utf-8")]
+    if can_host_engine():
+        facts += [str(sys.version_info[:2]), qgis_version_of("numpy")]
     return f"{qgis_python()}\n{sha256(repr(facts).encode()).hexdigest()}"
 
 
@@ -87,6 +104,15 @@ def _is_built_on_qgis(executable: Path) -> bool:
     settings = executable.parents[1] / "pyvenv.cfg" if len(executable.parents) > 1 else None
     lines = settings.read_text("utf-8").splitlines() if settings and settings.is_file() else []
     return f"home = {own.parent}" in lines
+
+
+def _beside_qgis() -> dict[str, str]:
+    environment = dict(os.environ)
+    # OSGeo4W sets this, and with it Python ignores a virtual environment.
+    environment.pop("PYTHONEXECUTABLE", None)
+    if sys.platform == "darwin":  # the Python in QGIS's bundle does not find its own library
+        environment["PYTHONHOME"] = sys.base_prefix
+    return environment
 
 
 def _apart(executable: Path) -> dict[str, str]:

@@ -1,71 +1,49 @@
-"""Which build of torch this machine needs, and how pip reaches it."""
+"""Which build of torch this machine needs."""
 
-import shutil
-import subprocess  # nosec B404
+from __future__ import annotations
+
+import re
 import sys
 from dataclasses import dataclass
-from functools import cache
-from urllib.parse import quote, urlsplit
 
-from qgis.core import QgsNetworkAccessManager
-from qgis.PyQt.QtNetwork import QNetworkProxy
+from .host import ask
 
 TORCH_INDEX = "https://download.pytorch.org/whl/"
 
-_FIRST_FOR_TRITON = 8.0  # compute capability
-_FIRST_FOR_CUDA_13 = 10.0  # older cards take CUDA 12, which older drivers run too
+# Compute capabilities.
+_FIRST_FOR_CUDA_12 = 5.0
+_FIRST_FOR_CUDA_13 = 7.5
+_FIRST_FOR_TRITON = 8.0
+_FIRST_WITHOUT_CUDA_12 = 10.0
+_FIRST_DRIVER_FOR_CUDA_13 = 580
 
 
 @dataclass(frozen=True)
 class TorchBuild:
     index: str | None  # None is pip's usual one
     megabytes: int  # a rough size, with the engine's other libraries
-    extras: tuple[str, ...] = ()  # faster kernels that the engine can do without
+    requirement: str = "torch"
+    needs_triton: bool = False  # on Linux, torch brings it
 
 
-def torch_build(system: str, capability: float | None) -> TorchBuild:
+def torch_build(system: str, capability: float = 0, driver: int = 0) -> TorchBuild:
     """pip's usual torch has no CUDA on Windows, and gigabytes of it on Linux."""
-    if capability is None or system == "darwin":
+    if capability < _FIRST_FOR_CUDA_12:
         return TorchBuild(TORCH_INDEX + "cpu" if system == "linux" else None, 350)
-    index = TORCH_INDEX + ("cu130" if capability >= _FIRST_FOR_CUDA_13 else "cu126")
-    wants_triton = system == "win32" and capability >= _FIRST_FOR_TRITON
-    megabytes = 3000 if system == "win32" else 4000
-    return TorchBuild(index, megabytes, ("triton-windows",) if wants_triton else ())
+    takes_cuda_13 = capability >= _FIRST_WITHOUT_CUDA_12 or (
+        capability >= _FIRST_FOR_CUDA_13 and driver >= _FIRST_DRIVER_FOR_CUDA_13
+    )
+    return TorchBuild(
+        TORCH_INDEX + ("cu130" if takes_cuda_13 else "cu126"),
+        3000 if system == "win32" else 4000,
+        # CUDA 12.6 ends with 2.14, and a later torch from an extra index would not fit the card.
+        "torch" if takes_cuda_13 else "torch<2.15",
+        needs_triton=system == "win32" and capability >= _FIRST_FOR_TRITON,
+    )
 
 
-@cache
 def this_machine() -> TorchBuild:
-    return torch_build(sys.platform, _compute_capability())
-
-
-def proxy_variables() -> dict[str, str]:
-    """QGIS's proxy, for pip. In its environment, since anyone can read a command line."""
-    manager = QgsNetworkAccessManager.instance()
-    manager.setupDefaultProxyAndCache()
-    proxy = manager.fallbackProxy()
-    if not proxy.hostName():
-        return {}
-    scheme = "socks5h" if proxy.type() == QNetworkProxy.ProxyType.Socks5Proxy else "http"
-    user, password = (quote(part, safe="") for part in (proxy.user(), proxy.password()))
-    login = f"{user}:{password}@" if user else ""
-    address = f"{scheme}://{login}{proxy.hostName()}:{proxy.port()}"
-    exempt = ",".join(urlsplit(url).hostname or url for url in manager.noProxyList() if url)
-    return {"http_proxy": address, "https_proxy": address, "no_proxy": exempt}
-
-
-def _compute_capability() -> float | None:
-    """Of the best NVIDIA card; None without a working driver."""
-    tool = shutil.which("nvidia-smi")
-    if tool is None:
-        return None
-    try:
-        answer = subprocess.check_output(  # nosec B603
-            [tool, "--query-gpu=compute_cap", "--format=csv,noheader"],
-            stdin=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            timeout=10,
-            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-        )
-        return max(map(float, answer.split()))
-    except (OSError, ValueError, subprocess.SubprocessError):
-        return None
+    """For its best NVIDIA card, if it has one with a working driver."""
+    answer = ask("nvidia-smi", "--query-gpu=compute_cap,driver_version", "--format=csv,noheader")
+    cards = [(float(card[0]), int(card[1])) for card in re.findall(r"(\d+\.\d+), (\d+)", answer)]
+    return torch_build(sys.platform, *max(cards, default=(0, 0)))

@@ -56,3 +56,21 @@ def test_a_broken_python_is_explained(qapp, tmp_path, script, advice):
         python.write_text(f"#!/bin/sh\n{script}\n")
         python.chmod(0o755)
     assert advice in str(run_job(Interpreter(python, {}), JOB, ignore, bool).message)
+
+
+@pytest.mark.parametrize(
+    ("status", "errors", "advice"),
+    [
+        (0xC0000139, "", "does not fit (status 0xC0000139)"),
+        (0xC0000135, "A warning.", "does not fit (status 0xC0000135)"),
+        (0xC0000005, "A warning.", "crashed with status 0xC0000005"),
+        (0x80000100, "", "crashed with status 0x80000100"),
+        (0xC0000017, "", "lack of memory"),
+        (-9, "A warning.", "lack of memory"),
+        (-11, "", "crashed with status -11"),
+    ],
+)
+def test_only_a_lack_of_memory_is_blamed_on_memory(qapp, monkeypatch, status, errors, advice):
+    monkeypatch.setattr("stereo_plugin.runner.child.run_process", lambda *_: (status, errors))
+    message = str(run_job(Interpreter(Path("python"), {}), JOB, ignore, bool).message)
+    assert advice in message and ("memory" in message) == ("memory" in advice)

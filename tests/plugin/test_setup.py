@@ -3,6 +3,7 @@
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from qgis.core import QgsSettings
@@ -10,7 +11,7 @@ from qgis.PyQt.QtWidgets import QFileDialog
 
 from stereo_plugin.protocol.events import Progress
 from stereo_plugin.protocol.messages import Message, UserError
-from stereo_plugin.runner import installer, interpreter
+from stereo_plugin.runner import host, installer, interpreter
 
 
 @pytest.fixture
@@ -52,3 +53,27 @@ def test_another_python_is_kept_only_if_it_works(page, plugin, qtbot, monkeypatc
     assert interpreter.find_engine().executable == Path(sys.executable)
     page.proceed.click()
     assert plugin.dock.images.isVisible()
+
+
+@pytest.mark.parametrize(
+    ("apple_silicon", "macos", "advice"),
+    [("1", "14.5", "MB"), ("", "12.7", "MB"), ("1", "13.6", "macOS 14"), ("", "10.15", "macOS 11")],
+)
+def test_a_mac_is_offered_only_what_can_work(page, monkeypatch, apple_silicon, macos, advice):
+    answers = {"sysctl": apple_silicon, "sw_vers": macos}
+    monkeypatch.setattr(host, "ask", lambda program, *_: answers[Path(program).name])
+    monkeypatch.setattr(host, "sys", SimpleNamespace(platform="darwin", version_info=(3, 12)))
+    page.hide()
+    page.show()
+    assert advice in page.advice.text() and page.install.isVisible() == (advice == "MB")
+    assert page.other_python.isVisible() and not page.offline.isVisible()
+    assert host.conda_platform() == ("osx-arm64" if apple_silicon else "osx-64")
+
+
+def test_without_pip_there_is_advice_in_place_of_the_button(page, monkeypatch):
+    assert page.install.isVisible() and page.offline.isVisible()
+    monkeypatch.setattr(host, "find_spec", lambda name: None if "pip" in name else name)
+    page.hide()
+    page.show()
+    assert "python3-pip" in page.advice.text()
+    assert not page.install.isVisible() and not page.offline.isVisible()

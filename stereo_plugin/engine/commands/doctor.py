@@ -1,22 +1,31 @@
 """`stereo-dsm doctor`: can this Python run the engine, and on what?"""
 
 import platform
+import subprocess  # nosec B404
+import sys
 from importlib import import_module
 
 from ...protocol.events import Event, Note, Progress, Report, Result, ignore
 from ...protocol.jobs.doctor import Doctor
 from ...protocol.messages import Message, UserError
+from ...requirements import libraries
 from ..formats.library import gdal
-
-_LIBRARIES = (
-    *("torch", "numba", "numpy", "scipy", "safetensors", "laspy", "lazrs", "pyproj"),
-    *("matplotlib", "filelock", "yaml", "tqdm"),
-)
 
 
 def run(job: Doctor, report: Report) -> Result:
     versions = {"Python": platform.python_version(), "GDAL": gdal.__version__}
-    versions |= {name: _version(name) for name in _LIBRARIES}
+    warnings: list[Message] = []
+    for library in libraries():
+        if not library.is_optional:
+            versions[library.module] = _version(library.module)
+        elif version := _version_in_child(library.module):
+            versions[library.module] = version
+        else:
+            lack = Message(
+                "This Python cannot load {library}. Everything that does not need it works.",
+                library=library.module,
+            )
+            warnings.append(lack)
     # Only now is it known that these can be imported.
     import torch
 
@@ -27,7 +36,6 @@ def run(job: Doctor, report: Report) -> Result:
     present = [devices.describe(torch.device(name)) for name in devices.present_devices()]
     report(Progress(Message("Checking the engine"), 0, 1))
     _check_cpu()
-    warnings: list[Message] = []
 
     def hear(event: Event) -> None:
         if isinstance(event, Note):
@@ -58,6 +66,13 @@ def _version(library: str) -> str:
             library=library,
             cause=str(error).strip().partition("\n")[0],
         ) from error
+
+
+def _version_in_child(library: str) -> str:
+    """Empty if it does not load. On macOS, pycolmap has an OpenMP that clashes with torch's."""
+    command = [sys.executable, "-c", f"import {library}; print({library}.__version__)"]
+    child = subprocess.run(command, capture_output=True, text=True, errors="replace")  # nosec B603
+    return "" if child.returncode else child.stdout.strip().rpartition("\n")[2]
 
 
 def _check_cpu() -> None:
