@@ -16,8 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from stereo_plugin.engine.block.opening import Kind, open_survey
-from stereo_plugin.engine.block.recognition import open_images
+from stereo_plugin.engine.commands.survey import block_of
 from stereo_plugin.engine.core.grid import Bounds, Grid
 from stereo_plugin.engine.formats.cog import read_record, write_cog
 from stereo_plugin.engine.formats.heights import open_heights
@@ -39,7 +38,7 @@ print(json.dumps(camera.world_to_pixel(numpy.array(points).T).T.tolist()))
 def orthority_difference(case: str, ground_height: float) -> float:
     """The largest, in pixels, over a lattice on the survey's first frame."""
     job = job_for(CASES[case], Path("unused.tif"), "sgm")
-    photo = open_survey(job, open_images(job), Kind.FRAMES).photos[0]
+    photo = block_of(job).photos[0]
     shares = np.dstack(np.meshgrid(*[np.linspace(0, 2, 11)] * 2)).reshape(-1, 2)
     pixels = shares * photo.middle
     points = photo.view.pixel_to_world(pixels, ground_height)

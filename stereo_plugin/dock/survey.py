@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from qgis.PyQt.QtCore import QObject, QTimer, pyqtSignal
 
 from ..protocol.events import Failure, Result
+from ..protocol.jobs.calibration import CalibrationJob
 from ..protocol.jobs.check import Check
 from ..protocol.messages import UserError
 from ..protocol.options import Job
@@ -36,7 +37,7 @@ class Survey(QObject):
 
     def include(self, form: Form) -> Form:
         self._forms.append(form)
-        for name in form.fields.keys() & option_names(Check):
+        for name in form.fields.keys() & option_names(Check) - option_names(CalibrationJob):
             form[name].changed.connect(self.check)
         return form
 
@@ -83,7 +84,7 @@ class Survey(QObject):
 
     def _start_check(self) -> None:
         try:
-            self._run = Run(self._job(Check, None, {"keep_going": True}), self)
+            self._run = Run(self._job(Check, None, {"keep_going": True, "calibrate_on": ()}), self)
         except UserError as error:
             self._conclude(Failure(error.code, error.message))
             return

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from stereo_plugin.engine.core.grid import Bounds, Grid
 from stereo_plugin.engine.formats.polygons import Polygons
-from stereo_plugin.engine.orientation.lidar.blocks import Board, Patches
-from stereo_plugin.engine.orientation.lidar.direction import parallax_axis
+from stereo_plugin.engine.geometry.parallax_axis import parallax_axis
+from stereo_plugin.engine.orientation.lidar.chequerboard import Chequerboard, ReferenceSites
 from stereo_plugin.engine.orientation.lidar.ground import grid_ground
 
 
@@ -38,11 +38,13 @@ def test_ground_is_bridged_under_a_roof_but_not_invented_beyond_the_tile():
 
 @given(st.tuples(st.integers(-9999, 9999), st.integers(-9999, 9999)))
 def test_the_fit_sees_no_point_outside_the_recorded_blocks(site):
-    board = Board(cell=0.27, block_cells=8)
+    board = Chequerboard(cell=0.27, block_cells=8)
     grid = Grid.covering(Bounds(*board.centre(site), *board.centre(site)).padded(6), 0.2701)
     grid = grid.shifted(0.00003, 0.00007)  # off the blocks' edges
     points = on_a_slope(np.dstack(grid.centres()).reshape(-1, 2))
     recorded = Polygons.from_rings(board.black_outlines(site)).mask(grid).ravel()
-    everything, only = (Patches.gather(board, [site], [p]) for p in (points, points[recorded]))
+    everything, only = (
+        ReferenceSites.gather(board, [site], [p]) for p in (points, points[recorded])
+    )
     assert everything.known.any()
     assert np.array_equal(everything.heights, only.heights)

@@ -20,7 +20,7 @@ from stereo_plugin.engine.geometry.rpc import Rpc
 from stereo_plugin.engine.geometry.terrain import Terrain
 from stereo_plugin.engine.geometry.ties import find_ties
 from stereo_plugin.engine.geometry.triangulation import cross_rays, triangulate
-from stereo_plugin.engine.geometry.y_parallax import RowError
+from stereo_plugin.engine.geometry.y_parallax import YParallax
 
 HERE = np.array([500_000.0, 5_400_000.0, 0.0])
 DRONE = Interior(911.7, 681.4, 462.0, 1.0, (-0.264, 0.102, 0.0007, 0.0003, -0.0258))
@@ -154,4 +154,4 @@ def test_the_row_error_ignores_wrong_ties():
     true = 3 + 0.004 * local[:, 0] + 4e-6 * local[:, 0] * local[:, 1]
     misses = true + rng.normal(0, 0.1, 300)
     misses[:70] = rng.uniform(-8, 8, 70)
-    assert RowError.fit(local + HERE, misses, 1).at(local + HERE) == pytest.approx(true, abs=0.15)
+    assert YParallax.fit(local + HERE, misses, 1).at(local + HERE) == pytest.approx(true, abs=0.15)

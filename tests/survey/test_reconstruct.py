@@ -10,6 +10,8 @@ from scipy import ndimage
 
 from benchmarks.large_frames import write_large_frames
 from stereo_plugin.engine.commands.sample import write_survey
+from stereo_plugin.engine.commands.survey import block_of
+from stereo_plugin.engine.core.calls import Caller
 from stereo_plugin.engine.formats.cog import read_record, write_cog
 from stereo_plugin.engine.formats.crs import same_horizontal
 from stereo_plugin.engine.formats.heights import open_heights
@@ -17,8 +19,8 @@ from stereo_plugin.engine.formats.images import open_image
 from stereo_plugin.engine.formats.library import gdal
 from stereo_plugin.engine.formats.polygons import Polygons
 from stereo_plugin.engine.matching.matcher import Matcher
-from stereo_plugin.engine.orientation.stage import Plan
-from stereo_plugin.engine.surface.coarse_match import Scout
+from stereo_plugin.engine.orientation.placement import place
+from stereo_plugin.engine.surface.coarse_match import CoarseMatch
 from stereo_plugin.engine.surface.samples import sample_tiles
 from stereo_plugin.engine.synthetic.survey import CRS, ORIGIN, Survey, SurveyPlan
 from stereo_plugin.protocol.events import Note, ignore
@@ -219,16 +221,16 @@ def test_a_refusal_leaves_the_old_output_alone(build, orthos, tmp_path):
 
 def test_sampled_tiles_are_rectified_and_within_their_range(frames):
     matcher = Matcher.load("fast", "cpu")
-    tiles = list(sample_tiles(Check(**frames), matcher, ignore, count=2, size=160))
+    placed = place(block_of(Check(**frames)), Caller(ignore))
+    tiles = list(sample_tiles(placed, matcher, Caller(ignore), count=2, size=160))
     assert len({tile.place for tile in tiles}) == 2
     matches = matcher.match(*tiles[0][:3])
     assert matches.disparity.isfinite().sum() > 0.6 * tiles[0].left.isfinite().sum()
 
 
-def test_a_low_cameras_overview_does_not_reach_far_beyond_its_frames(tmp_path):
+def test_a_low_cameras_coarse_match_does_not_reach_far_beyond_its_frames(tmp_path):
     frames = write_large_frames(tmp_path, width=480, height=1200, bands=1)
     job = Check(images=tuple(map(str, frames)), cameras=str(tmp_path / "cameras.csv"))
-    plan = Plan(job, ignore)
-    plan.check()
-    scout = Scout.of(plan.pairs[0], plan.probe_of(plan.pairs[0]))
-    assert 1200 < scout.load().tile.shape[0] * scout.reduction < 1600
+    placed = place(block_of(job), Caller(ignore))
+    coarse = CoarseMatch.of(placed.pairs[0], placed.ties[0, 1])
+    assert 1200 < coarse.load().tile.shape[0] * coarse.reduction < 1600

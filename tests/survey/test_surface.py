@@ -6,7 +6,7 @@ from stereo_plugin.engine.core.grid import Grid
 from stereo_plugin.engine.surface.alignment import Alignment
 from stereo_plugin.engine.surface.fusion import fuse
 from stereo_plugin.engine.surface.gridding import grid_points
-from stereo_plugin.engine.surface.tile import Side, Tile, rectify, to_surface, vouched
+from stereo_plugin.engine.surface.tile import Side, Tile, hysteresis_threshold, rectify, to_surface
 
 NAN = float("nan")
 
@@ -46,7 +46,7 @@ def test_a_ramp_of_disparity_is_gridded_in_place_without_pinholes(cell_size, sub
 def test_doubtful_matches_count_at_an_edge_but_not_on_water():
     disparity = torch.tensor([5.0] * 6 + [7, 30] + [9] * 6 + [9] * 12).expand(3, -1)
     confidence = torch.tensor([0.9] * 6 + [0.3] * 2 + [0.9] * 6 + [0.3] * 12).expand(3, -1)
-    kept = vouched(disparity, confidence).isfinite()[1].tolist()
+    kept = hysteresis_threshold(disparity, confidence).isfinite()[1].tolist()
     assert kept == [True] * 7 + [False] + [True] * 10 + [False] * 8
 
 
@@ -62,7 +62,7 @@ def test_no_data_survives_resampling():
 def test_a_tile_and_fusion_stay_on_their_device():
     tile, meta = level_tile(0.5, 4), torch.device("meta")
     left, right = rectify(tile, meta)
-    found = to_surface(tile, vouched(left, right), left)
+    found = to_surface(tile, hysteresis_threshold(left, right), left)
     fused = fuse(found.heights[None], found.confidence[None], torch.ones(1, device=meta))
     for tensor in (left, found.points, *fused):
         assert tensor.device == meta and tensor.dtype == torch.float32

@@ -1,4 +1,4 @@
-"""An image file together with its geometry."""
+"""An image file together with its sensor model."""
 
 from __future__ import annotations
 
@@ -8,38 +8,20 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..core.grid import Bounds, Grid, Window
-from ..formats.heights import HeightRaster
+from ..core.grid import Bounds, Window
 from ..formats.images import Image, open_image
 from ..formats.library import RasterFile
 from ..geometry.ortho import OrthoView
 from ..geometry.rectification import window_around
-from ..geometry.rpc import RpcView
-from ..geometry.terrain import Terrain
 from ..geometry.views import View
+from .ortho_dem import OrthoDem
 
 _THUMBNAIL = 640  # pixels along the longer side, at most
 _RIM = 3  # pixels round a window, for the bicubic kernel
 
 
-@dataclass(frozen=True)
-class OrthoDem:
-    """The DEM that orthophotos were projected on, read piece by piece into the survey's space."""
-
-    raster: HeightRaster
-    crs: str
-    height_scale: float  # map units per height unit
-    cell_size: float  # in the survey's map units
-
-    def terrain(self, bounds: Bounds, cell_size: float) -> Terrain:
-        grid = Grid.covering(bounds, cell_size, self.crs)
-        resampling = "cubic" if cell_size <= self.cell_size else "bilinear"
-        heights = self.raster.heights_on(grid, resampling).astype(np.float64)
-        return Terrain(grid, heights * self.height_scale)
-
-
 @dataclass(frozen=True, eq=False)
-class Cut:
+class SourceWindow:
     """The part of a source image that a rectified window needs."""
 
     window: Window  # in reduced pixels
@@ -50,10 +32,7 @@ class Cut:
 @dataclass(frozen=True, eq=False)
 class Photo:
     image: Image
-    view: View  # an orthophoto's has only a rough copy of its DEM
-    camera: str  # its row in the orientation file, or "RPC"
-    centre: np.ndarray | None = None
-    dem: OrthoDem | None = None
+    view: View
 
     @property
     def middle(self) -> np.ndarray:
@@ -61,11 +40,7 @@ class Photo:
 
     @property
     def place(self) -> np.ndarray:
-        """Its camera, or the ground in the middle of a satellite image."""
-        if self.centre is not None:
-            return self.centre
-        height = self.view.middle_height if isinstance(self.view, RpcView) else 0
-        return self.view.pixel_to_world(self.middle, height)
+        return self.view.place(self.middle)
 
     @property
     def thumbnail_reduction(self) -> int:
@@ -74,17 +49,47 @@ class Photo:
     def thumbnail(self) -> np.ndarray:
         return _thumbnail(self.image.file, self.thumbnail_reduction)
 
-    def node_step(self, pixel_size: float) -> int:
-        """Rectified pixels between nodes; fewer where a DEM bends the way between them."""
-        if self.dem is None:
-            return 16
-        return 8 if self.dem.cell_size >= 8 * pixel_size else 4
+    def node_step(self, gsd: float) -> int:
+        """Rectified pixels between the nodes at which the geometry is computed."""
+        return 16
 
     def project(self, ground: np.ndarray, spacing: float) -> np.ndarray:
         """The pixels that show points (..., 3) about `spacing` apart."""
+        return self.view.world_to_pixel(ground)
+
+    def window_for(self, pixels: np.ndarray, step: int) -> SourceWindow:
+        """For source `pixels` (rows, cols, 2) at nodes that are `step` rectified pixels apart."""
+        strides = np.linalg.norm(np.diff(pixels, axis=0), axis=-1)[:, 1:]
+        strides = strides * np.linalg.norm(np.diff(pixels, axis=1), axis=-1)[1:]
+        strides = strides[np.isfinite(strides)]
+        # Averaging first, where rectified pixels are larger than the image's, avoids aliasing.
+        reduction = max(int(np.median(strides) ** 0.5 / step + 0.35), 1) if len(strides) else 1
+        reduced = (pixels + 0.5) / reduction - 0.5
+        whole = Window(0, 0, self.image.width // reduction, self.image.height // reduction)
+        window = window_around(reduced).intersection(whole).padded(_RIM + 1)
+        nodes = np.moveaxis(reduced - (window.col, window.row), -1, 0)
+        return SourceWindow(window, reduction, np.ascontiguousarray(nodes, np.float32))
+
+    def read(self, source: SourceWindow) -> np.ndarray:
+        """Grey values, with NaN all round for whatever falls outside."""
+        grey = self.image.read_grey(source.window, source.reduction)
+        grey[[0, -1]] = grey[:, [0, -1]] = np.nan
+        return grey
+
+
+@dataclass(frozen=True, eq=False)
+class PhotoOnDem(Photo):
+    """An orthophoto whose view holds only a rough copy of its DEM."""
+
+    view: OrthoView
+    dem: OrthoDem
+
+    def node_step(self, gsd: float) -> int:
+        """Fewer pixels, as the DEM bends the way between nodes."""
+        return 8 if self.dem.cell_size >= 8 * gsd else 4
+
+    def project(self, ground: np.ndarray, spacing: float) -> np.ndarray:
         view = self.view
-        if self.dem is None or not isinstance(view, OrthoView):
-            return view.world_to_pixel(ground)
         slopes = view.ray_slope(ground)
         cell_size = max(self.dem.cell_size / 8, spacing / 2)
         surface, loaded = view.surface, None
@@ -103,25 +108,6 @@ class Photo:
             if np.isnan(surface.heights).all():
                 return np.full(slopes.shape, np.nan)
         return replace(view, surface=surface).world_to_pixel(ground)
-
-    def cut(self, pixels: np.ndarray, step: int) -> Cut:
-        """For source `pixels` (rows, cols, 2) at nodes that are `step` rectified pixels apart."""
-        strides = np.linalg.norm(np.diff(pixels, axis=0), axis=-1)[:, 1:]
-        strides = strides * np.linalg.norm(np.diff(pixels, axis=1), axis=-1)[1:]
-        strides = strides[np.isfinite(strides)]
-        # Averaging first, where rectified pixels are larger than the image's, avoids aliasing.
-        reduction = max(int(np.median(strides) ** 0.5 / step + 0.35), 1) if len(strides) else 1
-        reduced = (pixels + 0.5) / reduction - 0.5
-        whole = Window(0, 0, self.image.width // reduction, self.image.height // reduction)
-        window = window_around(reduced).intersection(whole).padded(_RIM + 1)
-        nodes = np.moveaxis(reduced - (window.col, window.row), -1, 0)
-        return Cut(window, reduction, np.ascontiguousarray(nodes, np.float32))
-
-    def read(self, cut: Cut) -> np.ndarray:
-        """Grey values, with NaN all round for whatever falls outside."""
-        grey = self.image.read_grey(cut.window, cut.reduction)
-        grey[[0, -1]] = grey[:, [0, -1]] = np.nan
-        return grey
 
 
 Photos = tuple[Photo, Photo]

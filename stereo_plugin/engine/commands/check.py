@@ -10,16 +10,20 @@ import numpy as np
 from ...protocol.events import Report, Result
 from ...protocol.jobs.check import Check
 from ...protocol.messages import Message, UserError
-from ..block.opening import source_files
+from ..block.block import Block
 from ..block.pairs import Pair
+from ..core.calls import Caller
 from ..formats.crs import horizontal
+from ..formats.images import Image
 from ..formats.layer_files import add_feature, check_layer_file, new_layer_file
 from ..formats.library import ogr, spatial_reference
 from ..formats.outputs import Outputs
 from ..formats.polygons import Polygons
-from ..orientation.diagnosis import misfit
-from ..orientation.stage import Plan
+from ..orientation.placement import PlacedBlock
+from ..orientation.selection import PairSelection
+from ..orientation.stage import MisfitError
 from ..surface.estimates import Estimate, height_precision
+from .survey import block_of, images_of, orient_block, source_files
 
 _LAYER = "footprints"
 
@@ -27,31 +31,41 @@ _LAYER = "footprints"
 def run(job: Check, report: Report) -> Result:
     if job.footprints:
         check_layer_file(job.footprints, _LAYER)
-    plan = Plan(job, report)
-    estimate = problem = None
+    images: list[Image] = []
+    block = with_sensors = placed = estimate = problem = None
     with Outputs(source_files(job)) as outputs:
         draft = outputs.claim(job.footprints) if job.footprints else None
         try:
-            plan.check()
-            estimate = Estimate.of(plan, job.resolution)
-            summary = [Message("The survey can be reconstructed."), *estimate.summary(plan)]
-            summary += _warnings(plan)
+            images = images_of(job)
+            block = block_of(job, images)
+            with_sensors = block if block.has_cameras and block.photos else None
+            oriented = orient_block(job, block, Caller(report))
+            selection = PairSelection.of(oriented.placed)
+            placed = selection.placed
+            estimate = Estimate.of(placed, job.resolution, job.model)
+            summary = [Message("The survey can be reconstructed."), *estimate.summary(placed)]
+            summary += [*oriented.summary, *selection.warnings]
         except UserError as error:
             if not job.keep_going:
                 raise
+            placed = error.placed if isinstance(error, MisfitError) else placed
             problem, summary = {"code": error.code, "message": error.message}, [error.message]
-        crs, footprints = _footprints(plan)
-        overlap = plan.overlap if plan.pairs else None
+        if placed:
+            block = with_sensors = placed.block
+            images = block.images
+        crs, footprints = _footprints(images, block, placed)
+        overlap = placed.overlap if placed and placed.pairs else None
         if draft:
-            named = [
-                (image.name, area) for image, area in zip(plan.images, footprints, strict=True)
-            ]
+            named = [(image.name, area) for image, area in zip(images, footprints, strict=True)]
             _write(draft, crs, [*named, ("stereo overlap", overlap)])
     values = {
-        "kind": plan.opened and plan.opened.kind.value,
+        "kind": block and block.imagery.value,
         "crs": crs or None,
-        "images": [_image(plan, index, area) for index, area in enumerate(footprints)],
-        "pairs": [_pair(plan, pair) for pair in plan.pairs],
+        "images": [
+            _image(image, area) | _camera(with_sensors, placed, index)
+            for index, (image, area) in enumerate(zip(images, footprints, strict=True))
+        ],
+        "pairs": [_pair(placed, pair) for pair in placed.pairs] if placed else [],
         "overlap": overlap and overlap.wkt,
         "overlap_km2": estimate and estimate.overlap_km2,
         "resolution": estimate and estimate.resolution,
@@ -64,52 +78,48 @@ def run(job: Check, report: Report) -> Result:
     return Result(values, summary)
 
 
-def _warnings(plan: Plan) -> list[Message]:
-    probed = [(pair.indices, plan.probes.get(pair.indices)) for pair in plan.pairs]
-    return [
-        Message("A pair is left out. {why}", why=misfit(plan.survey, indices, found).message)
-        for indices, found in probed
-        if found and not found.fits
-    ]
-
-
-def _footprints(plan: Plan) -> tuple[str, list[Polygons | None]]:
+def _footprints(
+    images: list[Image], block: Block | None, placed: PlacedBlock | None
+) -> tuple[str, list[Polygons | None]]:
     """Without cameras, a georeferenced image has at least its rectangle."""
-    if plan.footprints:
-        return horizontal(plan.survey.crs), list(plan.footprints)
-    grids = [image.grid for image in plan.images]
-    crs = horizontal(plan.opened.crs if plan.opened else next((g.crs for g in grids if g), ""))
+    if placed:
+        return horizontal(placed.block.crs), list(placed.footprints.areas)
+    grids = [image.grid for image in images]
+    crs = horizontal(block.crs if block else next((g.crs for g in grids if g), ""))
     return crs, [Polygons.from_bounds(g.bounds, g.crs).to_crs(crs) if g else None for g in grids]
 
 
-def _image(plan: Plan, index: int, footprint: Polygons | None) -> dict[str, Any]:
-    image, photo = plan.images[index], plan.opened and plan.opened.photos[index]
-    centre = pixel_size = None
-    if photo and photo.centre is not None:
-        centre = (photo.centre / (1, 1, plan.survey.height_scale)).tolist()
-    if photo and plan.pairs:
-        middle = photo.view.pixel_to_ground(photo.middle, plan.ground)
-        pixel_size = photo.view.pixel_size_at(middle) if np.isfinite(middle).all() else None
+def _image(image: Image, footprint: Polygons | None) -> dict[str, Any]:
+    size = {"width": image.width, "height": image.height}
     return {
         "name": image.name,
         "source": image.source,
-        "width": image.width,
-        "height": image.height,
-        "camera": photo and photo.camera,
-        "centre": centre,
+        **size,
         "footprint": footprint and footprint.wkt,
-        "pixel_size": pixel_size,
     }
 
 
-def _pair(plan: Plan, pair: Pair) -> dict[str, Any]:
-    found = plan.probes.get(pair.indices)
-    measured = found if found and found.row_error else None
+def _camera(block: Block | None, placed: PlacedBlock | None, index: int) -> dict[str, Any]:
+    values = dict.fromkeys(("camera", "centre", "pixel_size"))
+    if block:
+        photo = block.photos[index]
+        centre = photo.view.position / (1, 1, block.height_scale)
+        values["camera"] = block.camera_name(index)
+        values["centre"] = centre.tolist() if np.isfinite(centre).all() else None
+        if placed and placed.pairs:
+            middle = photo.view.pixel_to_ground(photo.middle, placed.footprints.ground)
+            values["pixel_size"] = photo.view.gsd_at(middle) if np.isfinite(middle).all() else None
+    return values
+
+
+def _pair(placed: PlacedBlock, pair: Pair) -> dict[str, Any]:
+    found = placed.ties.get(pair.indices)
+    measured = found if found and found.y_parallax else None
     return {
         **pair.names,
         "overlap_percent": 100 * pair.overlap,
         "base_to_height": pair.base_to_height,
-        "height_precision": height_precision(pair.height_per_pixel, plan.survey.height_scale),
+        "height_precision": height_precision(pair.height_per_pixel, placed.block.height_scale),
         "cross_row_px": measured and measured.error_px,
         "cross_row_left_px": measured and measured.residual_px,
     }

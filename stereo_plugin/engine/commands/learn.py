@@ -16,7 +16,6 @@ from ...protocol.events import Note, Report, Result
 from ...protocol.jobs.learn import Learn
 from ...protocol.jobs.survey import SurveyJob
 from ...protocol.messages import Message, UserError
-from ..block.opening import source_files
 from ..execution.checkpoints import FolderNotebook, fingerprint
 from ..execution.work_folder import WorkFolder
 from ..formats.images import list_images
@@ -33,6 +32,7 @@ from ..matching.devices import choose_device
 from ..matching.matcher import Matcher
 from ..matching.model import Model
 from ..matching.model_file import StoredModel, checksum, model_path, read_model, write_model
+from .survey import source_files
 
 _DEFAULT_SECONDS = 280  # leaves time to start and to finish within five minutes
 _FEWEST_PIXELS, _USUAL_PIXELS, _MOST_PIXELS = 0.2e6, 1.1e6, 12e6

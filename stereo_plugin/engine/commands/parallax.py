@@ -9,18 +9,21 @@ from ...protocol.events import Progress, Report, Result
 from ...protocol.jobs.parallax import Parallax
 from ...protocol.jobs.survey import SurveyJob
 from ...protocol.messages import Message, UserError
-from ..block.recognition import open_images
+from ..block.opening import open_block
+from ..block.options import BlockOptions
+from ..core.calls import Caller
 from ..core.grid import Grid
+from ..formats.cameras import CameraOptions
 from ..formats.cog import CogWriter
 from ..formats.crs import metres_per_unit, unit_name
 from ..formats.heights import resample
 from ..formats.outputs import Outputs
 from ..formats.records import portable
+from ..geometry.parallax_axis import chip
 from ..matching.matcher import Matcher
 from ..matching.memory import forget_shapes
-from ..orientation.lidar.direction import chip
-from ..orientation.lidar.gathering import choose_pairs
-from ..orientation.parallax import Direction, OrthoPair, common_pixel, open_orthophotos
+from ..orientation.parallax import Direction, OrthoPair, ortho_pairs
+from .survey import images_of
 
 _TILE = 1024
 _CONTEXT = 32  # pixels round a tile
@@ -30,7 +33,7 @@ _SAMPLE = 200_000  # cells, for the statistics
 def run(job: Parallax, report: Report) -> Result:
     forget_shapes()
     survey = SurveyJob(images=job.images)
-    images = open_images(survey)
+    images = images_of(survey)
     if len(images) != 2:
         raise UserError(
             "image_count",
@@ -39,13 +42,13 @@ def run(job: Parallax, report: Report) -> Result:
         )
     with Outputs(inputs=[*(image.source for image in images), job.model]) as outputs:
         draft = outputs.claim(job.output)
-        orthophotos = open_orthophotos(survey, images)
-        (pair,) = choose_pairs(orthophotos, common_pixel(orthophotos)).values()
+        block = open_block(images, survey.unpack(BlockOptions), survey.unpack(CameraOptions), True)
+        (pair,) = ortho_pairs(block, Caller(report)).values()
         direction = pair.direction()
         if direction is None:
             raise _no_parallax(pair)
         matcher = Matcher.load(job.model, job.device, report)
-        grid = Grid.covering(pair.overlap.bounds, pair.pixel, pair.first.crs)
+        grid = Grid.covering(pair.overlap.bounds, pair.gsd, block.crs)
         unit = unit_name(metres_per_unit(grid.crs))
         degrees = round(math.degrees(math.atan2(*direction.axis)) % 360, 1)
         record = {
@@ -89,7 +92,7 @@ def _tile(pair: OrthoPair, direction: Direction, tile: Grid, matcher: Matcher) -
     cos, sin = np.abs(direction.axis)
     rows = math.ceil(tile.width * sin + tile.height * cos) + 2 * _CONTEXT
     columns = math.ceil(tile.width * cos + tile.height * sin) + 4 * direction.margin
-    turned = replace(chip(centre, direction.axis, pair.pixel, (rows, columns)), crs=tile.crs)
+    turned = replace(chip(centre, direction.axis, pair.gsd, (rows, columns)), crs=tile.crs)
     return resample(pair.parallax(turned, matcher), turned, tile, "near")
 
 
@@ -98,6 +101,6 @@ def _no_parallax(pair: OrthoPair) -> UserError:
         "no_parallax",
         "{first} and {second} show no parallax along one line. The land is flat, or they are not "
         "one orthophoto per frame. Ask the supplier for the raw frames.",
-        first=pair.first.image.source,
-        second=pair.second.image.source,
+        first=pair.photos[0].image.source,
+        second=pair.photos[1].image.source,
     )

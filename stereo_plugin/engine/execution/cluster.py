@@ -5,9 +5,9 @@ from __future__ import annotations
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +15,14 @@ import torch
 
 from ...protocol.events import Event, Report
 from ...protocol.messages import UserError
+from ..core.calls import Calls
 from ..matching.matcher import Matcher
 from ..matching.memory import forget_shapes
 from ..matching.model_file import checksum, model_path, read_model
 from .tasks import Task
 from .workers import Workers, compute, failure, load, store
 
-_PATIENCE = 60  # seconds to wait for a cluster that has no workers
+_WAIT_SECONDS = 60  # for a cluster that has no workers
 _QUEUED_PER_THREAD = 3
 
 _matching = threading.Lock()  # one tile at a time in a worker: the matcher takes all of its cores
@@ -42,17 +43,27 @@ class Cluster(Workers):
         except (OSError, ValueError) as error:
             raise self._unreachable() from error
 
-    def start(self) -> tuple[str, torch.device]:
-        model, device, report = self._settings
-        weights = checksum(read_model(model).model)
-        is_file = model_path(model) == Path(model)
-        self._model = str(Path(model).absolute()) if is_file else model, device, weights
-        (events,) = self.call([partial(_greet, self._model)])
+    @cached_property
+    def weights(self) -> str:
+        return self._model[2]
+
+    @property
+    def device(self) -> torch.device:
+        return torch.device("cpu")
+
+    @cached_property
+    def _model(self) -> tuple[str, str, str]:
+        """Its name, device and checksum, once a worker has loaded it."""
+        name, device, report = self._settings
+        is_file = model_path(name) == Path(name)
+        weights = checksum(read_model(name).model)
+        model = str(Path(name).absolute()) if is_file else name, device, weights
+        (events,) = self.call([partial(_load_model, model)])
         for event in events:
             report(event)
-        return weights, torch.device("cpu")
+        return model
 
-    def call(self, calls: Sequence[Callable[[], Any]]) -> Iterable[Any]:
+    def call(self, calls: Calls) -> Iterable[Any]:
         return self._results((call, None) for call in calls)
 
     def run(self, tasks: Iterable[Task]) -> Iterator[None]:
@@ -76,7 +87,7 @@ class Cluster(Workers):
         while not future.done():
             if self._threads():
                 last_alive = time.monotonic()
-            elif time.monotonic() - last_alive > _PATIENCE:
+            elif time.monotonic() - last_alive > _WAIT_SECONDS:
                 raise self._unreachable()
             with suppress(Exception):  # whether it failed or is only slow shows below
                 future.exception(timeout=2)
@@ -134,7 +145,7 @@ def _matcher(model: str, device: str, weights: str) -> tuple[Matcher, list[Event
     return matcher, events
 
 
-def _greet(model: tuple[str, str, str]) -> list[Event]:
+def _load_model(model: tuple[str, str, str]) -> list[Event]:
     with _matching:
         return _matcher(*model)[1]
 

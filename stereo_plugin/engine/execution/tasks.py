@@ -10,67 +10,67 @@ import numpy as np
 from ...protocol.messages import Message
 from ..core.grid import Bounds, Grid, Window
 from ..geometry.terrain import Terrain
-from ..surface.coarse_match import TILE_SIZE, Scout
+from ..surface.coarse_match import TILE_SIZE, CoarseMatch
 from ..surface.tile import Measurement
-from ..surface.tiling import Box, Layout, LoadedTile, subdivisions
+from ..surface.tiling import LoadedTile, PairGeometry, TileExtent, subdivisions
 from .work_folder import WorkFolder, restore, save
 
-Measured = tuple[LoadedTile, Measurement]
+MeasuredTile = tuple[LoadedTile, Measurement]
 
 
 @dataclass(frozen=True, eq=False)
-class ScoutTask:
-    scout: Scout
+class CoarseTask:
+    coarse: CoarseMatch
     lattice: Grid  # of the DSM
     work: WorkFolder
 
     @property
     def path(self) -> Path:
-        return self.work.part("plan_{}_{}".format(*self.scout.layout.pair.indices))
+        return self.work.part("plan_{}_{}".format(*self.coarse.geometry.pair.indices))
 
     @property
     def name(self) -> Message:
-        return Message("The overview of {left} and {right}", **self.scout.layout.pair.names)
+        return Message("The overview of {left} and {right}", **self.coarse.geometry.pair.names)
 
     def load(self) -> LoadedTile | None:
-        return self.scout.load()
+        return self.coarse.load()
 
-    def store(self, measured: Measured | None) -> None:
-        layout, boxes = self.scout.layout, list[Box]()
+    def store(self, measured: MeasuredTile | None) -> None:
+        geometry, extents = self.coarse.geometry, list[TileExtent]()
         if measured:
             # Memory follows the count of points, which small cells multiply.
-            density = subdivisions(layout.pair.pixel_size, self.lattice.cell_size)
-            layout, boxes = self.scout.divide(*measured, TILE_SIZE * 2 // max(density, 2))
+            density = subdivisions(geometry.pair.gsd, self.lattice.cell_size)
+            geometry, extents = self.coarse.divide(*measured, TILE_SIZE * 2 // max(density, 2))
         save(
             self.path,
-            transform=layout.guide.grid.transform,
-            guide=layout.guide.heights,
-            boxes=[(*box.bounds, box.lowest, box.highest) for box in boxes],
+            transform=geometry.seed_surface.grid.transform,
+            seed_surface=geometry.seed_surface.heights,
+            extents=[(*extent.bounds, extent.lowest, extent.highest) for extent in extents],
         )
 
     def tiles(self, with_points: bool) -> list[TileTask]:
         """The plan that this task has stored."""
-        transform, heights, boxes = restore(self.path, "transform", "guide", "boxes")
-        guide = Terrain(Grid(tuple(transform.tolist()), *heights.shape[::-1]), heights)
-        layout = replace(self.scout.layout, guide=guide)
-        first, second = layout.pair.indices
+        transform, heights, extents = restore(self.path, "transform", "seed_surface", "extents")
+        seed_surface = Terrain(Grid(tuple(transform.tolist()), *heights.shape[::-1]), heights)
+        geometry = replace(self.coarse.geometry, seed_surface=seed_surface)
+        first, second = geometry.pair.indices
         return [
             TileTask(
-                layout,
-                Box(Bounds(*box[:4]), *box[4:]),
+                geometry,
+                TileExtent(Bounds(*extent[:4]), *extent[4:]),
                 self.lattice,
                 with_points,
                 number,
                 self.work.part(f"tile_{first}_{second}_{number}"),
             )
-            for number, box in enumerate(boxes.tolist(), 1)
+            for number, extent in enumerate(extents.tolist(), 1)
         ]
 
 
 @dataclass(frozen=True, eq=False)
 class TileTask:
-    layout: Layout
-    box: Box
+    geometry: PairGeometry
+    extent: TileExtent
     lattice: Grid
     with_points: bool
     number: int
@@ -79,18 +79,18 @@ class TileTask:
     @property
     def name(self) -> Message:
         return Message(
-            "Tile {number} of {left} and {right}", number=self.number, **self.layout.pair.names
+            "Tile {number} of {left} and {right}", number=self.number, **self.geometry.pair.names
         )
 
     @property
-    def patch(self) -> Patch:
-        return Patch(self.path, self.layout.window(self.box, self.lattice))
+    def stored(self) -> StoredTile:
+        return StoredTile(self.path, self.geometry.window(self.extent, self.lattice))
 
     def load(self) -> LoadedTile | None:
-        return self.layout.load(self.box, self.lattice, colours=self.with_points)
+        return self.geometry.load(self.extent, self.lattice, colours=self.with_points)
 
-    def store(self, measured: Measured | None) -> None:
-        window = self.patch.window
+    def store(self, measured: MeasuredTile | None) -> None:
+        window = self.stored.window
         heights = confidence = np.full(window.shape, np.nan, np.float32)
         origin, points = np.zeros(3), np.empty((6, 0), np.float32)
         if measured:
@@ -100,9 +100,9 @@ class TileTask:
             if found.points is not None:
                 points = found.points.flatten(1).numpy()
                 x, y = points[:2] + origin[:2, None]
-                points = points[:, self.layout.owns(self.box, x, y) & np.isfinite(points[2])]
+                points = points[:, self.geometry.owns(self.extent, x, y) & np.isfinite(points[2])]
         centres = self.lattice.pixel_to_world(np.r_[window.slices[1]], np.c_[window.slices[0]])
-        kept = np.isfinite(heights) & self.layout.owns(self.box, *centres)
+        kept = np.isfinite(heights) & self.geometry.owns(self.extent, *centres)
         save(
             self.path,
             kept=np.packbits(kept),
@@ -115,7 +115,7 @@ class TileTask:
 
 
 @dataclass(frozen=True)
-class Patch:
+class StoredTile:
     """What a tile has stored."""
 
     path: Path
@@ -135,4 +135,4 @@ class Patch:
         return points + origin[:, None], colours
 
 
-Task = ScoutTask | TileTask
+Task = CoarseTask | TileTask

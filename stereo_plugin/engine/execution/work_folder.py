@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 import uuid
@@ -18,32 +17,12 @@ from filelock import FileLock, Timeout
 
 from ...protocol.events import Note, Report
 from ...protocol.messages import Message, UserError
-from ..formats.library import RasterFile, gdal
-from ..orientation.stage import Plan
 
 VERSION = 1
 
 _MANIFEST = "stereo_dsm_run.json"
 _LOCK = "stereo_dsm_run.lock"
 _PART = ".stereo-part"
-
-
-def fingerprint(plan: Plan, **settings: Any) -> str:
-    """A digest of everything that a tile depends on."""
-    job, survey = plan.job, plan.survey
-    dem = survey.photos[0].dem
-    facts = [
-        VERSION,
-        settings,
-        [job.ortho_height, job.earth_curvature, job.downscale, survey.kind.value, survey.crs],
-        repr(survey.cameras),
-        [photo.centre is None or photo.centre.tolist() for photo in survey.photos],
-        [(pair.indices, pair.region.wkt) for pair in plan.pairs],
-        [_stamps(image.file) for image in plan.images],
-        # A calibration writes its DEM anew in each run, so that one is known by its content.
-        dem and _stamps(dem.raster.file, hashed_bytes=64 << 20),
-    ]
-    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -119,24 +98,3 @@ def restore(path: Path, *names: str) -> list[np.ndarray]:
             "The tile {file} is damaged or gone. Give the same command again to redo it.",
             file=path,
         ) from error
-
-
-def _stamps(raster: RasterFile, hashed_bytes: int = 0) -> list[Any]:
-    """Of the raster's file, its sidecars, and the files that a VRT refers to."""
-    with raster.opened() as dataset:
-        # QGIS rewrites .aux.xml with statistics, so that one is known by what it says.
-        names = [name for name in dataset.GetFileList() or [] if not name.endswith(".aux.xml")]
-        band = dataset.GetRasterBand(1)
-        values = band.GetNoDataValue(), band.GetScale(), band.GetOffset()
-        place = dataset.GetGeoTransform(), dataset.GetProjection(), dataset.GetMetadata("RPC")
-    return [raster.source, values, place, [_stamp(name, hashed_bytes) for name in sorted(names)]]
-
-
-def _stamp(name: str, hashed_bytes: int) -> Any:
-    if not Path(name).is_file():
-        remote = gdal.VSIStatL(name)
-        return remote and (remote.size, remote.mtime)
-    found = Path(name).stat()
-    if found.st_size <= hashed_bytes:
-        return hashlib.sha256(Path(name).read_bytes()).hexdigest()
-    return found.st_size, found.st_mtime_ns, found.st_ctime_ns

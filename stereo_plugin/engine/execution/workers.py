@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import errno
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
@@ -13,30 +13,36 @@ import torch
 
 from ...protocol.events import Report
 from ...protocol.messages import Message, UserError
+from ..core.calls import Calls, call_here
 from ..core.threads import USEFUL_CORES, ahead
 from ..matching.matcher import Matcher
 from ..matching.model_file import checksum
-from ..orientation.stage import call_here
 from ..surface.tile import measure
 from ..surface.tiling import LoadedTile
-from .tasks import Measured, Task
+from .tasks import MeasuredTile, Task
 
 
 class Workers:
     """The interface that `cluster.Cluster` shares."""
 
     def __init__(self, model: str, device: str, report: Report) -> None:
-        self._settings = model, device, report
+        self._settings, self.report = (model, device, report), report
 
     @cached_property
     def _matcher(self) -> Matcher:
         return Matcher.load(*self._settings)
 
-    def start(self) -> tuple[str, torch.device]:
-        """Loads the model. Returns its checksum, and the device that this process may use."""
-        return checksum(self._matcher.model), self._matcher.device
+    @cached_property
+    def weights(self) -> str:
+        """The checksum of the model, which this loads."""
+        return checksum(self._matcher.model)
 
-    def call(self, calls: Sequence[Callable[[], Any]]) -> Iterable[Any]:
+    @property
+    def device(self) -> torch.device:
+        """That this process may use."""
+        return self._matcher.device
+
+    def call(self, calls: Calls) -> Iterable[Any]:
         return call_here(calls)
 
     def run(self, tasks: Iterable[Task]) -> Iterator[None]:
@@ -65,16 +71,16 @@ def load(task: Task) -> LoadedTile | None:
         return task.load()
 
 
-def compute(task: Task, loaded: LoadedTile | None, matcher: Matcher) -> Measured | None:
+def compute(task: Task, loaded: LoadedTile | None, matcher: Matcher) -> MeasuredTile | None:
     if loaded is None:
         return None
     with failing_by_name(task):
         found = measure(loaded.tile, matcher)
-        # Writers fetch the result in their own threads, which Apple's back end does not bear.
+        # Writers fetch the result in their own threads, which Apple's back end does not allow.
         return loaded, found.cpu() if matcher.device.type == "mps" else found
 
 
-def store(task: Task, measured: Measured | None) -> None:
+def store(task: Task, measured: MeasuredTile | None) -> None:
     with failing_by_name(task):
         task.store(measured)
 

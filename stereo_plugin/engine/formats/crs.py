@@ -275,3 +275,8 @@ def transform_bounds(source: str, target: str, bounds: Bounds) -> Bounds:
     lattice = np.meshgrid(np.linspace(left, right, 21), np.linspace(bottom, top, 21))
     x, y = transform_xy(source, target, *lattice)
     return Bounds(0, 0, 0, 0) if np.isnan(x).all() else Bounds.around(x, y)
+
+
+def height_scale(crs: str) -> float:
+    """Map units per height unit."""
+    return metres_per_height_unit(crs) / metres_per_unit(crs)

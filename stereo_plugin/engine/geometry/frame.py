@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.cameras import Interior
 from .terrain import along_ray
-from .views import View, invert, slope_of, times
+from .views import STEEPEST_SLOPE, View, invert, slope_of, times
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +26,18 @@ class FrameView(View):
     rotation: np.ndarray  # camera axes to map axes
     interior: Interior
     curvature: Curvature | None = None
+
+    @property
+    def position(self) -> np.ndarray:
+        return self.centre
+
+    @property
+    def optical_axis(self) -> np.ndarray:
+        return self.rotation[:, 2]
+
+    def looks_down(self, pixels: np.ndarray) -> np.ndarray:
+        below = self.pixel_to_world(pixels, self.centre[2] - 1)
+        return np.linalg.norm(below[..., :2] - self.centre[:2], axis=-1) < STEEPEST_SLOPE
 
     def world_to_pixel(self, points: np.ndarray) -> np.ndarray:
         return self._distort(self._ideal(points)) * self._focal + self._principal

@@ -10,7 +10,7 @@ from ..core.grid import Grid
 from .frame import slope_towards
 from .rpc import Reprojection
 from .terrain import Terrain, along_ray
-from .views import Sensor, View
+from .views import Pointing, Sensor, View
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,8 +19,19 @@ class CameraCentre(Sensor):
 
     centre: np.ndarray
 
+    @property
+    def position(self) -> np.ndarray:
+        return self.centre
+
     def ray_slope(self, points: np.ndarray) -> np.ndarray:
         return slope_towards(self.centre, points)
+
+
+class UnknownCamera(Sensor):
+    """Vertical rays, which leave an orthophoto as it lies on the map."""
+
+    def ray_slope(self, points: np.ndarray) -> np.ndarray:
+        return np.zeros_like(points[..., :2])
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +41,17 @@ class OrthoView(View):
     surface: Terrain
     map_to_grid: Reprojection  # from the survey's CRS to the image's
     grid_to_map: Reprojection
+
+    @property
+    def pointing(self) -> Pointing:
+        return self.sensor.pointing
+
+    @property
+    def position(self) -> np.ndarray:
+        return self.sensor.position
+
+    def place(self, middle: np.ndarray) -> np.ndarray:
+        return self.pixel_to_ground(middle, self.surface)
 
     def world_to_pixel(self, points: np.ndarray) -> np.ndarray:
         shown = self.surface.meet(points, self.ray_slope(points))
@@ -46,7 +68,7 @@ class OrthoView(View):
         """An orthophoto lies on its own surface, whatever else is known of the ground."""
         return self.surface.drape(self.pixel_to_map(pixels))
 
-    def pixel_size_at(self, point: np.ndarray) -> float:
+    def gsd_at(self, point: np.ndarray) -> float:
         first, across, down = self.pixel_to_map(np.array([[0, 0], [1, 0], [0, 1]]))
         return float(abs(np.linalg.det([across - first, down - first])) ** 0.5)
 

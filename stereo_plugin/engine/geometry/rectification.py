@@ -11,11 +11,13 @@ from ..core.grid import Window
 from .terrain import Terrain, along_ray
 from .triangulation import across, parallax_rate
 from .views import View, at_height, times
-from .y_parallax import RowError
+from .y_parallax import YParallax
 
 LEFT, RIGHT = 0, 1
 
-_PROBE = 256  # pixels to either side of the origin, where the rows' convergence is measured
+_CONVERGENCE_REACH = (
+    256  # pixels to either side of the origin, where the rows' convergence is measured
+)
 _NARROWEST = 0.3  # of the row spacing at the origin; nearer the epipole nothing is matched
 
 
@@ -23,14 +25,14 @@ _NARROWEST = 0.3  # of the row spacing at the origin; nearer the epipole nothing
 class Rectification:
     """A plane of pixels (col, row), with (0, 0) at `origin`, that both images are resampled to.
 
-    Its rows are epipolar lines, and ground on `guide` has the same column in both images.
+    Its rows are epipolar lines, and ground on `seed_surface` has the same column in both images.
     """
 
     views: tuple[View, View]
     origin: np.ndarray
-    pixel_size: float
-    guide: Terrain
-    row_error: RowError | None = None
+    gsd: float
+    seed_surface: Terrain
+    y_parallax: YParallax | None = None
 
     @cached_property
     def axes(self) -> np.ndarray:
@@ -40,31 +42,31 @@ class Rectification:
     @property
     def height_per_pixel(self) -> float:
         """The height that one pixel of disparity stands for."""
-        return self.pixel_size / float(np.linalg.norm(parallax_rate(*self.views, self.origin)))
+        return self.gsd / float(np.linalg.norm(parallax_rate(*self.views, self.origin)))
 
     def to_ground(self, pixels: np.ndarray) -> np.ndarray:
-        """The points (..., 3) of the guide that rectified pixels show."""
-        along, down = np.moveaxis(pixels * self.pixel_size, -1, 0)
+        """The points (..., 3) of the seed surface that rectified pixels show."""
+        along, down = np.moveaxis(pixels * self.gsd, -1, 0)
         offsets = times(np.stack([along, down * self._spacing(along)], axis=-1), self.axes)
         level = at_height(self.origin[:2] + offsets, self.origin[2])
-        return level if self._is_flat else self.guide.meet(level, self._upright(level))
+        return level if self._is_flat else self.seed_surface.meet(level, self._upright(level))
 
     def locate(self, side: int, points: np.ndarray) -> np.ndarray:
         """Where points (..., 3) at any height appear in one rectified image."""
-        ground = self.guide.meet(points, self.views[side].ray_slope(points))
+        ground = self.seed_surface.meet(points, self.views[side].ray_slope(points))
         level = along_ray(ground, self._upright(ground), self.origin[2] - ground[..., 2])
         along, down = np.moveaxis((level - self.origin)[..., :2] @ self.axes.T, -1, 0)
-        return np.stack([along, down / self._spacing(along)], axis=-1) / self.pixel_size
+        return np.stack([along, down / self._spacing(along)], axis=-1) / self.gsd
 
     def corrected(self, side: int, ground: np.ndarray) -> np.ndarray:
-        """What to look up in one image for points of the guide, given its part of the row error."""
-        if self.row_error is None:
+        """Points of the seed surface, moved by one image's share of the y-parallax."""
+        if self.y_parallax is None:
             return ground
-        share = (side - self.row_error.left_share) * self.row_error.at(ground)
+        share = (side - self.y_parallax.left_share) * self.y_parallax.at(ground)
         return ground + share[..., None] * (*across(self.axes[0]), 0)
 
     def rays(self, side: int, ground: np.ndarray) -> np.ndarray:
-        """One image's rays (4, ...) through points of the guide, counted from `origin`."""
+        """One image's rays (4, ...) through points of the seed surface, counted from `origin`."""
         slopes = self.views[side].ray_slope(ground)
         local = ground - self.origin
         starts = local[..., :2] - slopes * local[..., 2:]
@@ -72,12 +74,12 @@ class Rectification:
 
     @property
     def _is_flat(self) -> bool:
-        return self.guide.is_level and self.guide.heights.item() == self.origin[2]
+        return self.seed_surface.is_level and self.seed_surface.heights.item() == self.origin[2]
 
     @cached_property
     def _convergence(self) -> float:
         """Rows meet where the base line meets the plane: at minus the inverse of this."""
-        reach = _PROBE * self.pixel_size
+        reach = _CONVERGENCE_REACH * self.gsd
         beside = self.origin + np.outer([reach, -reach], [*self.axes[1], 0])
         along, down = self.axes @ parallax_rate(*self.views, beside).T
         return float(np.subtract(*(down / along)) / (2 * reach))

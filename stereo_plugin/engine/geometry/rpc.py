@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .views import View, at_height, invert, slope_of
+from .views import Pointing, View, at_height, invert, slope_of
 
 Reprojection = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
@@ -63,8 +63,19 @@ class RpcView(View):
     metres_per_unit: float = 1.0
 
     @property
-    def middle_height(self) -> float:
-        return float(self.rpc.ground_offset[2] / self.metres_per_unit)
+    def pointing(self) -> Pointing:
+        """A satellite's error is a large, harmless shift. The pairs of a triplet stay together."""
+        return Pointing(largest_y_parallax_px=40.0, left_share=0.0)
+
+    def place(self, middle: np.ndarray) -> np.ndarray:
+        return self.pixel_to_world(middle, self.ground_guesses(self)[0])
+
+    def has_base_with(self, other: View, least: float) -> bool:
+        point = self.place(self.rpc.pixel_offset)
+        return bool(np.linalg.norm(self.ray_slope(point) - other.ray_slope(point)) > 0)
+
+    def ground_guesses(self, other: View) -> list[float]:
+        return [float(self.rpc.ground_offset[2] / self.metres_per_unit)]
 
     def world_to_pixel(self, points: np.ndarray) -> np.ndarray:
         place = self.map_to_geographic(points[..., 0], points[..., 1])

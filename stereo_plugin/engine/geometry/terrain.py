@@ -41,7 +41,7 @@ class Terrain:
         return self.heights.size == 1
 
     def smoothed(self, radius: float) -> Terrain:
-        """Without voids, spikes, or forms smaller than `radius` (in map units)."""
+        """Without voids, spikes, or features smaller than `radius` (in map units)."""
         stride = max(int(radius / self.grid.cell_size / 3), 1)
         stride = min(stride, *self.grid.shape)
         grid = self.grid.downscaled(stride)

@@ -29,7 +29,7 @@ class Ties:
         shifts = self.right - self.left
         allowed = 1 + distances.clip(max=5 * _SIDE)[..., None] * (0.25, 0.03)
         alike = (np.abs(shifts[nearest] - shifts[:, None]) <= allowed).all(axis=-1)
-        # Patches that overlap make the same mistakes.
+        # ReferenceSites that overlap make the same mistakes.
         kept = (alike & (distances > _RADIUS)).sum(axis=1) >= 2
         return Ties(self.left[kept], self.right[kept], self.tried)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,11 +12,31 @@ from .terrain import Terrain
 
 Mapping = Callable[[np.ndarray], np.ndarray]
 
+STEEPEST_SLOPE = 2.75  # of a ray that is still of use: 70 degrees from the vertical
 _NEWTON_STEPS = 20
+_FLYING_HEIGHTS = (4, 1.7, 10)  # usual ones, in bases
+_LEVEL_FLIGHT = 0.2  # the greatest climb between two exposures, in bases
+
+
+class Pointing(NamedTuple):
+    """How the y-parallax of a sensor's pairs is treated."""
+
+    largest_y_parallax_px: float  # that is removed; a pair with more is not matched
+    left_share: float  # of it, that is removed from the left image
 
 
 class Sensor(ABC):
-    """Where the light came from."""
+    """The rays of one exposure, whatever its pixels look like."""
+
+    @property
+    def pointing(self) -> Pointing:
+        """An aircraft's larger errors come with as much x-parallax, which falsifies heights."""
+        return Pointing(largest_y_parallax_px=6.0, left_share=0.5)
+
+    @property
+    def position(self) -> np.ndarray:
+        """The projection centre (x, y, z); NaN for a sensor that has no single one."""
+        return np.full(3, np.nan)
 
     @abstractmethod
     def ray_slope(self, points: np.ndarray) -> np.ndarray:
@@ -32,12 +53,38 @@ class View(Sensor):
     def pixel_to_world(self, pixels: np.ndarray, height: np.ndarray | float) -> np.ndarray:
         """The points (..., 3) where the pixels' rays pass the given height."""
 
+    def looks_down(self, pixels: np.ndarray) -> np.ndarray:
+        """Which pixels have rays that are steep enough to be of use."""
+        return np.ones(pixels.shape[:-1], bool)
+
+    def place(self, middle: np.ndarray) -> np.ndarray:
+        """A point (x, y, z) that locates the image before its ground is known."""
+        return self.position
+
+    @property
+    def optical_axis(self) -> np.ndarray:
+        """The unit vector against the viewing direction."""
+        return np.array([0.0, 0.0, 1.0])
+
+    def has_base_with(self, other: View, least: float) -> bool:
+        """Whether the two exposures lie more than `least` map units apart, horizontally."""
+        return bool(np.linalg.norm((self.position - other.position)[:2]) > least)
+
+    def ground_guesses(self, other: View) -> list[float]:
+        """Heights at which to try a first match with a neighbour, the likeliest first."""
+        first, second = self.position, other.position
+        base = float(np.linalg.norm(first - second))
+        # Any guess will do for cameras at one height; otherwise a wrong one scales them unequally.
+        is_level = abs(first[2] - second[2]) < _LEVEL_FLIGHT * base
+        depths = _FLYING_HEIGHTS[: 1 if is_level else None]
+        return [min(first[2], second[2]) - depth * base for depth in depths]
+
     def pixel_to_ground(self, pixels: np.ndarray, ground: Terrain) -> np.ndarray:
         level = self.pixel_to_world(pixels, float(np.nanmedian(ground.heights)))
         return ground.meet(level, self.ray_slope(level))
 
-    def pixel_size_at(self, point: np.ndarray) -> float:
-        """The side of a level square that is as large as the pixel that shows `point`."""
+    def gsd_at(self, point: np.ndarray) -> float:
+        """The ground sample distance (GSD) at `point`, in map units."""
         by_x, by_y = derivatives(self.world_to_pixel, point, 2, 1.0)
         return float(abs(by_x[0] * by_y[1] - by_x[1] * by_y[0]) ** -0.5)
 

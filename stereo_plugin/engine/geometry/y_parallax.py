@@ -1,4 +1,4 @@
-"""The smooth part of the cross-row parallax, which small orientation errors leave."""
+"""The smooth part of the y-parallax (across the rows), which small orientation errors leave."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _LIMITS = (8, 4, 2, 1, 1, 0.7, 0.7)
 
 
 @dataclass(frozen=True, eq=False)
-class RowError:
+class YParallax:
     """A quadratic in x and y that gives the miss of `triangulate`, in map units."""
 
     bounds: Bounds  # of the ties; the fit is not trusted far outside
@@ -23,13 +23,13 @@ class RowError:
     left_share: float = 0.5  # of the error, that is put down to the left image
 
     @classmethod
-    def fit(cls, points: np.ndarray, misses: np.ndarray, pixel_size: float) -> RowError:
-        """Tukey's biweight, from the median, so that wrong ties have no say."""
-        bounds = Bounds.around(*points[:, :2].T).padded(pixel_size)
+    def fit(cls, points: np.ndarray, misses: np.ndarray, gsd: float) -> YParallax:
+        """Tukey's biweight, from the median, so that wrong tie points have no weight."""
+        bounds = Bounds.around(*points[:, :2].T).padded(gsd)
         terms = _terms(points, bounds)
         coefficients = np.array([np.median(misses), 0, 0, 0, 0, 0])
         for limit in _LIMITS:
-            residuals = (misses - terms @ coefficients) / (limit * pixel_size)
+            residuals = (misses - terms @ coefficients) / (limit * gsd)
             weighted = terms.T * (1 - residuals**2).clip(0) ** 2
             coefficients = np.linalg.solve(weighted @ terms + _DAMPING, weighted @ misses)
         return cls(bounds, coefficients)

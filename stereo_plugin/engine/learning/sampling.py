@@ -13,6 +13,8 @@ from torch import Tensor
 from ...protocol.events import Note, Progress, Report
 from ...protocol.jobs.learn import Learn
 from ...protocol.messages import Message, UserError
+from ..commands.survey import block_of, orient_block
+from ..core.calls import Caller
 from ..core.grid import Window
 from ..formats.images import Image, open_image
 from ..matching.features import moments, standardised
@@ -50,7 +52,9 @@ def sample(job: Learn, matcher: Matcher, report: Report, pixels: float) -> list[
 
 def _of_survey(job: Learn, matcher: Matcher, report: Report, pixels: float) -> Iterator[_Cut]:
     count = math.ceil(pixels / _GROUND_PIXELS**2)
-    for tile in sample_tiles(job, matcher, report, count, _GROUND_PIXELS):
+    caller = Caller(report)
+    placed = orient_block(job, block_of(job), caller).placed
+    for tile in sample_tiles(placed, matcher, caller, count, _GROUND_PIXELS):
         yield torch.stack([standardised(image.cpu()) for image in tile[:2]]), tile.disparities
 
 

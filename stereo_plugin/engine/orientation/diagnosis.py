@@ -2,62 +2,64 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from ...protocol.jobs.survey import SurveyJob
 from ...protocol.messages import UserError
-from ..block.footprints import STEEPEST_SLOPE
-from ..block.opening import Kind, Survey
-from ..block.pairs import Indices, no_base
-from ..block.photos import Photo
-from ..formats import crs as systems
-from ..geometry.terrain import Terrain
+from ..block.block import Block, Indices
+from ..block.options import Imagery
+from ..block.pairs import no_base
 from . import frame_faults, ortho_faults
-from .pair_ties import Probe
+from .pair_ties import PairTies
+from .placement import PlacedBlock
 
-_REGION_MARGIN = 5  # degrees beyond a CRS's stated area, in which it is still used
+PairCheck = Callable[[Block, Indices, PairTies], UserError | None]
 
 
-def check_positions(job: SurveyJob, survey: Survey) -> None:
+class _Checks(NamedTuple):
+    positions: Callable[[Block], UserError | None]  # needs no tie points
+    misfit: PairCheck  # a mistake about the whole block that would explain a pair's misfit
+    hidden: PairCheck  # one that leaves little y-parallax, and wrong heights
+
+
+_CHECKS = {
+    Imagery.FRAMES: _Checks(
+        frame_faults.positions, frame_faults.better_convention, frame_faults.hidden
+    ),
+    Imagery.ORTHOPHOTOS: _Checks(
+        ortho_faults.positions, ortho_faults.turned_like_frames, ortho_faults.hidden
+    ),
+    Imagery.SATELLITE: _Checks(*[lambda *_: None] * 3),
+}
+
+
+def check_positions(block: Block) -> None:
     """Refuses cameras that cannot have been where their file puts them."""
-    placed = [(photo, photo.centre) for photo in survey.photos if photo.centre is not None]
-    if survey.kind is Kind.FRAMES:
-        centres = np.array([centre[:2] for _, centre in placed])
-        are_degrees = np.abs(centres).max() <= 180 and 0 < np.ptp(centres, axis=0).max() < 0.2
-        x, y = np.median(centres, axis=0)
-        if are_degrees or not systems.is_in_region(survey.crs, x, y, _REGION_MARGIN):
-            raise _wrong_crs(job, survey, *placed[0])
-    elif survey.surface is not None:
-        for photo, centre in placed:
-            middle = photo.view.pixel_to_ground(photo.middle, survey.surface)
-            if centre[2] <= middle[2]:
-                raise UserError(
-                    "cameras_too_low",
-                    "{file} puts the camera of {image} below the orthophotos' surface. Check the "
-                    "heights of both, and their units.",
-                    file=job.cameras,
-                    image=photo.image.source,
-                )
-            if not np.linalg.norm(photo.view.ray_slope(middle)) < STEEPEST_SLOPE:
-                raise _wrong_crs(job, survey, photo, centre)
+    if fault := _CHECKS[block.imagery].positions(block):
+        raise fault
 
 
-def shared_cause(
-    job: SurveyJob, survey: Survey, indices: Indices, found: Probe, height: float
-) -> UserError | None:
-    """A mistake about the whole survey that would explain why this pair does not fit."""
-    if survey.kind is Kind.FRAMES and found.has_base:
-        return frame_faults.better_convention(job, survey, indices, found, height)
-    if survey.kind is Kind.ORTHOPHOTOS:
-        return ortho_faults.turned_like_frames(survey.both(indices))
-    return None
+def diagnose(placed: PlacedBlock) -> UserError | None:
+    """One bad pair of the sample may be a cloud, but a fault in most of them is a mistake."""
+    block, ties, checks = placed.block, placed.ties, _CHECKS[placed.block.imagery]
+    fitting = [indices for indices in placed.sample if ties[indices].fits]
+    failing = [indices for indices in placed.sample if not ties[indices].fits]
+    if len(failing) >= len(fitting):
+        for indices in failing[:2]:
+            if cause := checks.misfit(block, indices, ties[indices]):
+                return cause
+    if not fitting:
+        return misfit(block, failing[0], ties[failing[0]])
+    faults = [fault for each in fitting if (fault := checks.hidden(block, each, ties[each]))]
+    return faults[0] if 2 * len(faults) >= len(fitting) else None
 
 
-def misfit(survey: Survey, indices: Indices, found: Probe) -> UserError:
-    """What is wrong with this pair, if nothing is wrong with the whole survey."""
-    photos = survey.both(indices)
+def misfit(block: Block, indices: Indices, found: PairTies) -> UserError:
+    """What is wrong with this pair, if nothing is wrong with the whole block."""
+    photos = block.both(indices)
     for photo in photos:
         grey = photo.thumbnail()
         if np.isnan(grey).all() or np.nanmin(grey) == np.nanmax(grey):
@@ -66,10 +68,10 @@ def misfit(survey: Survey, indices: Indices, found: Probe) -> UserError:
             )
     if not found.has_base:
         return no_base(*photos)
-    if survey.kind is not Kind.ORTHOPHOTOS and all(map(frame_faults.is_north_up, photos)):
-        return frame_faults.orthophotos(photos)
+    if block.imagery is not Imagery.ORTHOPHOTOS and all(map(frame_faults.is_north_up, photos)):
+        return frame_faults.not_frames(photos)
     first, second = (Path(photo.image.source).name for photo in photos)
-    if found.row_error is None:
+    if found.y_parallax is None:
         return UserError(
             "no_overlap",
             "{first} and {second} have nothing in common where their cameras say they should. "
@@ -84,35 +86,4 @@ def misfit(survey: Survey, indices: Indices, found: Probe) -> UserError:
         first=first,
         second=second,
         error=float(np.hypot(found.error_px, found.residual_px)),
-    )
-
-
-def hidden_fault(
-    job: SurveyJob, survey: Survey, indices: Indices, found: Probe, ground: Terrain
-) -> UserError | None:
-    """A mistake that leaves this pair's rows almost right, and its heights wrong."""
-    photos = survey.both(indices)
-    if survey.kind is Kind.ORTHOPHOTOS:
-        return (
-            ortho_faults.turned_like_frames(photos)
-            or ortho_faults.relief_twice(job, photos, found, ground)
-            or ortho_faults.wrong_direction(photos, found)
-        )
-    if survey.kind is Kind.FRAMES:
-        return frame_faults.better_unit(job, survey, indices, found) or frame_faults.georeference(
-            survey, photos, found
-        )
-    return None
-
-
-def _wrong_crs(job: SurveyJob, survey: Survey, photo: Photo, centre: np.ndarray) -> UserError:
-    return UserError(
-        "wrong_crs",
-        "In {crs}, {file} puts the camera of {image} at {x:.0f}, {y:.0f}, which cannot be right. "
-        "Give the cameras' CRS with --crs, and check that x and y are not swapped.",
-        crs=systems.crs_name(survey.crs),
-        file=job.cameras,
-        image=photo.image.source,
-        x=float(centre[0]),
-        y=float(centre[1]),
     )

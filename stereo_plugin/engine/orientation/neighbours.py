@@ -2,62 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
-from ..block.footprints import Wanted
-from ..block.pairs import Indices, no_base
-from ..block.photos import Photo
+from ..block.block import Block, Indices
+from ..block.pairs import no_base
 from ..core.statistics import spread_out
-from ..geometry.frame import FrameView
 
 _PARTNERS = 3
-_DEPTHS = (4, 1.7, 10)  # guesses at the flying height, in bases
+_NEAREST = 4  # images to start from, round an area of interest that holds no camera
 _LEAST_BASE = 0.01  # map units
+_LEAST_SHARE = 0.02  # of the distance to the twelfth nearest image
+_TURN_PENALTY = 10  # distances count this much more between cameras at right angles
 
 Trial = tuple[Indices, float]  # two images, and a guess at their ground's height
 
 
-def first_trials(photos: Sequence[Photo], wanted: Wanted, count: int) -> Iterator[list[Trial]]:
-    """For up to `count` images spread over the wanted area, what to try until something fits."""
+def first_trials(block: Block, count: int) -> Iterator[list[Trial]]:
+    """For up to `count` images spread over the area of interest, what to try until one fits."""
+    photos, inside = block.photos, block.area.inside
     places = np.array([photo.place for photo in photos])
     near = np.arange(len(photos))
-    if wanted.inside and not wanted.inside.is_empty:
-        bounds, xy = wanted.inside.bounds, places[:, :2]
+    if inside and not inside.is_empty:
+        bounds, xy = inside.bounds, places[:, :2]
         gaps = np.linalg.norm(xy - xy.clip(bounds[:2], bounds[2:]), axis=1)
-        near = near[gaps <= np.sort(gaps)[:4].max()]
+        near = near[gaps <= np.sort(gaps)[:_NEAREST].max()]
     for first in near[spread_out(places[near], count)].tolist():
-        partners = _partners(photos, places, first)
+        partners = list(islice(_partners(block, places, first), _PARTNERS))
         if not partners:
             raise no_base(photos[0], photos[1])
         yield [
             ((min(first, second), max(first, second)), height)
-            for second in partners[:_PARTNERS]
-            for height in _heights(photos[first], places[first], places[second])
+            for second in partners
+            for height in photos[first].view.ground_guesses(photos[second].view)
         ]
 
 
-def _partners(photos: Sequence[Photo], places: np.ndarray, first: int) -> list[int]:
+def _partners(block: Block, places: np.ndarray, first: int) -> Iterator[int]:
     """The likeliest to overlap first: those nearby that look the same way."""
+    views = [photo.view for photo in block.photos]
     distances = np.linalg.norm(places[:, :2] - places[first, :2], axis=1)
-    axes = np.array([p.view.rotation[:, 2] for p in photos if isinstance(p.view, FrameView)])
-    if not len(axes):
-        return [
-            i
-            for i in distances.argsort().tolist()
-            if photos[i].image.rpc != photos[first].image.rpc
-        ]
+    axes = np.array([view.optical_axis for view in views])
+    order = (distances * (1 + _TURN_PENALTY * (1 - axes @ axes[first]))).argsort()
     # The heads of one oblique camera are neighbours too, but have no base.
-    least = max(0.02 * np.sort(distances)[:12].max(), _LEAST_BASE)
-    order = (distances * (1 + 10 * (1 - axes @ axes[first]))).argsort()
-    return order[distances[order] > least].tolist()
-
-
-def _heights(photo: Photo, first: np.ndarray, second: np.ndarray) -> list[float]:
-    """Any guess will do for cameras at one height; otherwise a wrong one scales them unequally."""
-    if photo.centre is None:
-        return [float(first[2])]
-    base = float(np.linalg.norm(first - second))
-    is_level = abs(first[2] - second[2]) < 0.2 * base
-    return [min(first[2], second[2]) - depth * base for depth in _DEPTHS[: 1 if is_level else None]]
+    least = max(_LEAST_SHARE * np.sort(distances)[:12].max(), _LEAST_BASE)
+    return (index for index in order.tolist() if views[first].has_base_with(views[index], least))

@@ -1,6 +1,5 @@
 """Orthophotos matched as they lie on the map, with no knowledge of their cameras."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,56 +7,28 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from ...protocol.jobs.survey import SurveyJob
 from ...protocol.messages import UserError
-from ..block.footprints import polygons_from, trace
-from ..block.opening import Kind, map_crs
-from ..block.recognition import refuse_mosaics
+from ..block.block import Block, Indices
+from ..block.footprints import footprints_on, without_margins
+from ..block.overlaps import Overlaps
+from ..block.photos import Photo, Photos
+from ..core.calls import Caller
 from ..core.grid import Grid, Window
 from ..core.statistics import spread_out
-from ..formats.crs import metres_per_unit, transform_bounds, transform_xy
+from ..formats.crs import metres_per_unit, transform_bounds
 from ..formats.heights import resample
-from ..formats.images import Image
 from ..formats.polygons import Polygons
-from ..geometry.ties import find_ties
+from ..geometry.parallax_axis import chip, parallax_axis
+from ..geometry.terrain import Terrain
 from ..matching.matcher import Matcher
-from .lidar.direction import chip, parallax_axis
+from .tie_search import MapPlane, tie_points
 
-_OUTLINE_CELLS = 256
+_PARTNERS = 2  # of each image
+_SMALLEST_OVERLAP = 100**2  # pixels
 _CONTEXT = 32  # pixels round what is matched
-_PROBES = 9
-_PROBE_SIDE, _PROBE_REACH = 224, 32  # pixels
-_PROBE_SCALES = 1, 3, 9  # a level plane far from the ground makes all parallax large
-
-
-@dataclass(frozen=True, eq=False)
-class Orthophoto:
-    image: Image
-    grid: Grid
-    crs: str  # of the work, which need not be the image's
-
-    @cached_property
-    def pixel(self) -> float:
-        corners = self.grid.pixel_to_world([0, 1, 1, 0], [0, 0, 1, 1])
-        x, y = transform_xy(self.grid.crs, self.crs, *corners)
-        return Polygons.from_rings([np.column_stack([x - x[0], y - y[0]])]).area ** 0.5
-
-    @cached_property
-    def footprint(self) -> Polygons:
-        factor = max(min(self.grid.shape) // _OUTLINE_CELLS, 1)
-        shown = np.isfinite(self.image.read_grey(downscale=factor))
-        outline = trace(shown, self.grid.downscaled(factor))
-        return polygons_from(outline, self.grid.crs).to_crs(self.crs)
-
-    def read(self, target: Grid) -> np.ndarray:
-        """Grey values on any grid in the work's CRS; NaN where there are none."""
-        factor = max(int(target.cell_size / self.pixel + 0.35), 1)
-        reduced = self.grid.downscaled(factor)
-        window = reduced.window_of(transform_bounds(self.crs, reduced.crs, target.bounds))
-        window = window.intersection(reduced.window).padded(3)
-        grey = self.image.read_grey(window, factor)
-        target = replace(target, crs=self.crs)
-        return resample(grey, reduced.subgrid(window), target, "cubic", voids_spread=True)
+_MOST_WINDOWS = 9  # in which ties are sought
+_WINDOW_SIDE, _WINDOW_REACH = 224, 32  # pixels
+_WINDOW_SCALES = 1, 3, 9  # a level plane far from the ground makes all parallax large
 
 
 @dataclass(frozen=True)
@@ -74,13 +45,9 @@ class Direction:
 
 @dataclass(frozen=True, eq=False)
 class OrthoPair:
-    first: Orthophoto
-    second: Orthophoto
-    pixel: float  # to match at
-
-    @cached_property
-    def overlap(self) -> Polygons:
-        return self.first.footprint.intersection(self.second.footprint)
+    photos: Photos
+    overlap: Polygons
+    gsd: float  # to match at
 
     @cached_property
     def places(self) -> np.ndarray:
@@ -90,35 +57,35 @@ class OrthoPair:
 
     def direction(self) -> Direction | None:
         """None if the images show no parallax, or none that lies along one line."""
-        for scale in _PROBE_SCALES:
-            pixel = scale * self.pixel
-            count = min(round(self.overlap.area / (_PROBE_SIDE * pixel) ** 2) + 1, _PROBES)
+        for scale in _WINDOW_SCALES:
+            gsd = scale * self.gsd
+            count = min(round(self.overlap.area / (_WINDOW_SIDE * gsd) ** 2) + 1, _MOST_WINDOWS)
             chips = [
-                chip(centre, np.array([1.0, 0.0]), pixel, (_PROBE_SIDE, _PROBE_SIDE))
-                for centre in self._probes(count)
+                chip(centre, np.array([1.0, 0.0]), gsd, (_WINDOW_SIDE, _WINDOW_SIDE))
+                for centre in self._window_centres(count)
             ]
-            ties = np.concatenate([self.ties(each, _PROBE_REACH, 16) for each in chips], axis=1)
+            ties = np.concatenate([self.ties(each, _WINDOW_REACH, 16) for each in chips], axis=1)
             shifts = ties[0] - ties[1]
-            if (axis := parallax_axis(shifts / pixel)) is not None:
+            if (axis := parallax_axis(shifts / gsd)) is not None:
                 along = shifts @ axis
                 sign = np.copysign(1, np.quantile(along, [0.03, 0.5, 0.97]) @ [1, -2, 1])
-                lowest, highest = np.quantile(sign * along / self.pixel, [0.002, 0.998]).tolist()
+                lowest, highest = np.quantile(sign * along / self.gsd, [0.002, 0.998]).tolist()
                 spare = (highest - lowest) / 4 + 16
                 return Direction(sign * axis, (round(lowest - spare), round(highest + spare)))
         return None
 
     def ties(self, grid: Grid, reach: int, spacing: int) -> np.ndarray:
         """Where each image shows sparse points, [2, n, xy], up to `reach` rows apart."""
-        tall = grid.subgrid(Window(0, -reach, grid.width, grid.height + 2 * reach))
-        found = find_ties(self.first.read(grid), self.second.read(tall), spacing).agreeing()
-        places = grid.pixel_to_world(*found.left.T), tall.pixel_to_world(*found.right.T)
-        return np.swapaxes(np.array(places), 1, 2)
+        tall = Window(0, -reach, grid.width, grid.height + 2 * reach)
+        return tie_points(self.photos, MapPlane(grid), (grid.window, tall), spacing)[..., :2]
 
     def parallax(
         self, grid: Grid, matcher: Matcher, search: tuple[int, int] | None = None
     ) -> np.ndarray:
         """How far ahead along the rows the first image shows each cell, in map units, or NaN."""
-        images = np.stack([self.first.read(grid), self.second.read(grid)])
+        images = np.stack(
+            [_read(each, replace(grid, crs=self.overlap.crs)) for each in self.photos]
+        )
         parallax = np.full(grid.shape, np.nan, np.float32)
         common = np.isfinite(images).all(axis=0)
         if not common.any():
@@ -133,7 +100,7 @@ class OrthoPair:
             parallax[rows, columns] = disparity.cpu().numpy() * grid.cell_size
         return parallax
 
-    def _probes(self, count: int) -> np.ndarray:
+    def _window_centres(self, count: int) -> np.ndarray:
         middle = self.places.mean(axis=0)
         return middle + 0.7 * (self.places[spread_out(self.places, count, middle)] - middle)
 
@@ -144,29 +111,37 @@ def _span(lines: np.ndarray) -> slice:
     return slice(max(first - _CONTEXT, 0), last + 1 + _CONTEXT)
 
 
-def open_orthophotos(job: SurveyJob, images: Sequence[Image]) -> list[Orthophoto]:
-    for image in images:
-        if image.grid is None:
+def _read(photo: Photo, target: Grid) -> np.ndarray:
+    """Grey values on any grid, by cubic convolution; NaN where there are none."""
+    assert photo.image.grid is not None  # nosec B101
+    factor = max(int(target.cell_size / photo.view.gsd_at(photo.place) + 0.35), 1)
+    reduced = photo.image.grid.downscaled(factor)
+    window = reduced.window_of(transform_bounds(target.crs, reduced.crs, target.bounds))
+    window = window.intersection(reduced.window).padded(3)
+    grey = photo.image.read_grey(window, factor)
+    return resample(grey, reduced.subgrid(window), target, "cubic", voids_spread=True)
+
+
+def ortho_pairs(block: Block, caller: Caller, finest_m: float = 0.0) -> dict[Indices, OrthoPair]:
+    """Each image with those it overlaps most, at the coarsest GSD, merged to `finest_m`."""
+    # They are compared as they lie on the map, whatever surface they were projected on.
+    block = replace(block, ortho_dem=None, options=replace(block.options, ortho_height=None))
+    gsd = float(f"{max(photo.view.gsd_at(photo.place) for photo in block.photos):.5g}")
+    gsd *= max(np.ceil(finest_m / metres_per_unit(block.crs) / gsd), 1)
+    areas = without_margins(block, footprints_on(block, Terrain.level(0), {}), caller).areas
+    overlaps = {
+        (i, j): areas[i].intersection(areas[j]) for i, j in Overlaps(areas).widest(_PARTNERS)
+    }
+    pairs = {
+        indices: OrthoPair(block.both(indices), overlap, gsd)
+        for indices, overlap in overlaps.items()
+        if overlap.area > _SMALLEST_OVERLAP * gsd**2
+    }
+    for index, image in enumerate(block.images):
+        if not any(index in indices for indices in pairs):
             raise UserError(
-                "not_orthophotos",
-                "{image} has no place on the map, so it is no orthophoto. Raw frames need their "
-                "orientation file; give it with --cameras.",
+                "no_overlap",
+                "{image} overlaps no other image enough to be matched. Choose images that overlap.",
                 image=image.source,
             )
-    refuse_mosaics(images)
-    crs = map_crs(job, images, Kind.ORTHOPHOTOS, None)
-    return [Orthophoto(image, image.grid, crs) for image in images if image.grid]
-
-
-def common_pixel(orthophotos: Sequence[Orthophoto], finest_m: float = 0.0) -> float:
-    """The coarsest of their pixels, or a multiple of it that is not finer than `finest_m`."""
-    pixel = float(f"{max(each.pixel for each in orthophotos):.5g}")
-    return pixel * max(np.ceil(finest_m / metres_per_unit(orthophotos[0].crs) / pixel), 1)
-
-
-def no_overlap(orthophoto: Orthophoto) -> UserError:
-    return UserError(
-        "no_overlap",
-        "{image} overlaps no other image enough to be matched. Choose images that overlap.",
-        image=orthophoto.image.source,
-    )
+    return pairs

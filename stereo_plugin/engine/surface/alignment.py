@@ -11,8 +11,8 @@ from scipy import sparse
 from scipy.sparse import linalg
 
 _FEWEST_CELLS = 30
-# A weak pull to no shift. Without it, small differences would add up along a strip and tilt it.
-_ANCHOR = 0.03
+# The weight of a prior of no shift. Without it, small differences would tilt a long strip.
+_PRIOR_WEIGHT = 0.03
 
 
 class Alignment:
@@ -40,8 +40,8 @@ class Alignment:
             shape=(len(edges), len(height_per_pixel)),
         )
         weighted = links.T @ sparse.diags(np.sqrt(cells / cells.max()))
-        anchors = sparse.diags(_ANCHOR * (height_per_pixel.min() / height_per_pixel) ** 2)
-        return linalg.spsolve((weighted @ links + anchors).tocsc(), weighted @ gaps)
+        priors = sparse.diags(_PRIOR_WEIGHT * (height_per_pixel.min() / height_per_pixel) ** 2)
+        return linalg.spsolve((weighted @ links + priors).tocsc(), weighted @ gaps)
 
 
 def _pooled(blocks: list[tuple[float, int]]) -> tuple[float, float]:

@@ -1,11 +1,13 @@
-"""Aligns and fuses the stored tiles, one block of the DSM at a time."""
+"""Aligns and fuses the stored tiles, one window of the DSM at a time."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import product
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -13,77 +15,100 @@ import torch
 from ...protocol.events import Progress, Report
 from ...protocol.messages import Message
 from ..core.grid import Grid, Window
-from ..execution.tasks import Patch
 from ..formats.cog import BLOCK
-from ..formats.polygons import Polygons
+from ..orientation.selection import PairSelection
 from .alignment import Alignment
 from .fusion import fuse
 
 _ALIGNMENT_STRIDE = 3
 
 
+class MatchedTile(Hashable, Protocol):
+    @property
+    def window(self) -> Window: ...
+
+    def cells(self) -> np.ndarray: ...
+
+    def points(self) -> tuple[np.ndarray, np.ndarray]: ...
+
+
 @dataclass(frozen=True, eq=False)
-class Block:
+class FusedWindow:
     window: Window
     heights: np.ndarray  # in map units
     quality: np.ndarray
-    patches: list[tuple[int, Patch]]  # each with the number of its pair
+    tiles: list[tuple[int, MatchedTile]]  # each with the number of its pair
 
 
-class Assembly:
-    def __init__(
-        self, grid: Grid, patches: Sequence[Sequence[Patch]], height_per_pixel: np.ndarray
-    ) -> None:
-        """`patches` and `height_per_pixel` are by pair."""
-        self._grid, self._height_per_pixel = grid, height_per_pixel
-        self._cells = lru_cache(maxsize=24)(Patch.cells)
-        blocks = defaultdict(list)
-        for pair, own in enumerate(patches):
-            for patch in own:
-                rows, cols = (
-                    range(s.start // BLOCK, -(-s.stop // BLOCK)) for s in patch.window.slices
-                )
-                for place in ((row, col) for row in rows for col in cols):
-                    blocks[place].append((pair, patch))
-        self._blocks = {
-            Window(col * BLOCK, row * BLOCK, BLOCK, BLOCK).intersection(grid.window): blocks[
-                row, col
-            ]
-            for row, col in sorted(blocks)
-        }
+@dataclass(frozen=True, eq=False)
+class FusedSurface:
+    grid: Grid
+    shifts: np.ndarray  # by pair: what was added to its heights, so that the pairs agree
+    height_per_pixel: np.ndarray  # by pair
+    windows: Iterator[FusedWindow]  # each is fused when it is asked for
 
-    def shifts(self, report: Report) -> np.ndarray:
-        """What to add to each pair's heights, so that they agree."""
-        alignment = Alignment()
-        shared = [w for w, patches in self._blocks.items() if patches[0][0] != patches[-1][0]]
-        for done, window in enumerate(shared, 1):
-            sparse = np.s_[0, ::_ALIGNMENT_STRIDE, ::_ALIGNMENT_STRIDE]
-            alignment.add({pair: layer[sparse] for pair, layer in self._layers(window).items()})
-            report(Progress(Message("Aligning pairs"), done, len(shared)))
-        return alignment.shifts(self._height_per_pixel)
 
-    def blocks(
-        self, shifts: np.ndarray, overlap: Polygons, device: torch.device, report: Report
-    ) -> Iterator[Block]:
-        for done, (window, patches) in enumerate(self._blocks.items(), 1):
-            if layers := self._layers(window):
+def fuse_tiles(
+    selection: PairSelection,
+    grid: Grid,
+    tiles: Sequence[Sequence[MatchedTile]],
+    device: torch.device,
+    report: Report,
+) -> FusedSurface:
+    """`tiles` are by pair."""
+    index, overlap = _TileIndex(grid, tiles), selection.placed.overlap
+    height_per_pixel = np.array([pair.height_per_pixel for pair in selection.pairs])
+    shifts = _pair_shifts(index, height_per_pixel, report)
+
+    def windows() -> Iterator[FusedWindow]:
+        for done, (window, own) in enumerate(index.windows.items(), 1):
+            if layers := index.layers(window):
                 pairs, stack = list(layers), np.stack(list(layers.values()), axis=1)
                 stack[0] += shifts[pairs, None, None].astype(np.float32)
-                stack[0][:, ~overlap.mask(self._grid.subgrid(window))] = np.nan
-                coarseness = torch.tensor(self._height_per_pixel[pairs], dtype=torch.float32)
+                stack[0][:, ~overlap.mask(grid.subgrid(window))] = np.nan
+                steps = torch.tensor(height_per_pixel[pairs], dtype=torch.float32)
                 heights, confidence = torch.from_numpy(stack).to(device)
-                fused = fuse(heights, confidence, coarseness.to(device))
-                yield Block(
-                    window, fused.heights.cpu().numpy(), fused.quality.cpu().numpy(), patches
+                fused = fuse(heights, confidence, steps.to(device))
+                yield FusedWindow(
+                    window, fused.heights.cpu().numpy(), fused.quality.cpu().numpy(), own
                 )
-            report(Progress(Message("Fusing"), done, len(self._blocks)))
+            report(Progress(Message("Fusing"), done, len(index.windows)))
 
-    def _layers(self, window: Window) -> dict[int, np.ndarray]:
+    return FusedSurface(grid, shifts, height_per_pixel, windows())
+
+
+def _pair_shifts(index: _TileIndex, height_per_pixel: np.ndarray, report: Report) -> np.ndarray:
+    alignment = Alignment()
+    shared = [window for window, own in index.windows.items() if own[0][0] != own[-1][0]]
+    for done, window in enumerate(shared, 1):
+        sparse = np.s_[0, ::_ALIGNMENT_STRIDE, ::_ALIGNMENT_STRIDE]
+        alignment.add({pair: layer[sparse] for pair, layer in index.layers(window).items()})
+        report(Progress(Message("Aligning pairs"), done, len(shared)))
+    return alignment.shifts(height_per_pixel)
+
+
+class _TileIndex:
+    """The tiles that touch each window of the DSM, each with the number of its pair."""
+
+    def __init__(self, grid: Grid, tiles: Sequence[Sequence[MatchedTile]]) -> None:
+        self._cells = lru_cache(maxsize=24)(lambda tile: tile.cells())
+        touching = defaultdict(list)
+        for pair, own in enumerate(tiles):
+            for tile in own:
+                spans = (range(s.start // BLOCK, -(-s.stop // BLOCK)) for s in tile.window.slices)
+                for place in product(*spans):
+                    touching[place].append((pair, tile))
+        self.windows = {
+            Window(col * BLOCK, row * BLOCK, BLOCK, BLOCK).intersection(grid.window): own
+            for (row, col), own in sorted(touching.items())
+        }
+
+    def layers(self, window: Window) -> dict[int, np.ndarray]:
         """Heights and confidence (2, row, col), of each pair that measured anything here."""
         layers: dict[int, np.ndarray] = {}
-        for pair, patch in self._blocks[window]:
-            common = patch.window.intersection(window)
-            cells = self._cells(patch)[(slice(None), *common.relative_to(patch.window).slices)]
+        for pair, tile in self.windows[window]:
+            common = tile.window.intersection(window)
+            cells = self._cells(tile)[(slice(None), *common.relative_to(tile.window).slices)]
             measured = np.isfinite(cells[0])
             if measured.any():
                 if pair not in layers:

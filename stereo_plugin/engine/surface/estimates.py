@@ -10,7 +10,7 @@ import numpy as np
 from ...protocol.messages import Message, UserError
 from ..core.threads import USEFUL_CORES
 from ..formats.crs import ground_metres
-from ..orientation.stage import Plan
+from ..orientation.placement import PlacedBlock
 
 _MATCHING_PRECISION = 0.3  # pixels of disparity, one sigma
 _PIXELS_PER_CELL = 2
@@ -23,7 +23,7 @@ _CORE_SECONDS_OTHERWISE = 9.0
 
 @dataclass(frozen=True)
 class Estimate:
-    pixel_size: float  # in map units, after downscaling
+    gsd: float  # in map units, after downscaling
     resolution: float
     overlap_km2: float
     height_precision: float  # in height units
@@ -31,22 +31,22 @@ class Estimate:
     disk_bytes: float  # at the peak, without points
 
     @classmethod
-    def of(cls, plan: Plan, resolution: float | None) -> Estimate:
-        pairs, survey, overlap = plan.pairs, plan.survey, plan.overlap
+    def of(cls, placed: PlacedBlock, resolution: float | None, model: str) -> Estimate:
+        pairs, block, overlap = placed.pairs, placed.block, placed.overlap
         areas = np.array([pair.region.area for pair in pairs])
-        sizes = np.array([pair.pixel_size for pair in pairs])
-        pixel_size = float(np.median(sizes))
-        resolution = resolution or _two_digits(_PIXELS_PER_CELL * pixel_size)
+        sizes = np.array([pair.gsd for pair in pairs])
+        gsd = float(np.median(sizes))
+        resolution = resolution or _two_digits(_PIXELS_PER_CELL * gsd)
         left, bottom, right, top = overlap.bounds
         cells = (right - left) * (top - bottom) / resolution**2
-        smallest = max(_SMALLEST_CELL * pixel_size, resolution * math.sqrt(cells / _MOST_CELLS))
+        smallest = max(_SMALLEST_CELL * gsd, resolution * math.sqrt(cells / _MOST_CELLS))
         if resolution < smallest:
             raise UserError(
                 "bad_option",
                 "Cells of {size:g} are too small for pixels of {pixel:.3g} over this area. Give a "
                 "cell size of at least {smallest:g}, or leave it out.",
                 size=resolution,
-                pixel=pixel_size,
+                pixel=gsd,
                 smallest=_two_digits(1.05 * smallest),
             )
         if resolution**2 > overlap.area:
@@ -57,26 +57,26 @@ class Estimate:
                 size=resolution,
             )
         per_pixel = np.median([pair.height_per_pixel for pair in pairs])
-        rate = _CORE_SECONDS.get(plan.job.model, _CORE_SECONDS_OTHERWISE)
+        rate = _CORE_SECONDS.get(model, _CORE_SECONDS_OTHERWISE)
         return cls(
-            pixel_size,
+            gsd,
             resolution,
-            overlap.area * ground_metres(survey.crs, overlap.bounds) ** 2 / 1e6,
-            height_precision(float(per_pixel), survey.height_scale),
+            overlap.area * ground_metres(block.crs, overlap.bounds) ** 2 / 1e6,
+            height_precision(float(per_pixel), block.height_scale),
             float((areas / sizes**2).sum() / 1e6 * rate / USEFUL_CORES + len(pairs)),
             # Each pair's tiles; then four bands, as blocks and as the finished files.
             float(5 * areas.sum() + 28 * overlap.area) / resolution**2,
         )
 
-    def summary(self, plan: Plan) -> list[Message]:
-        bases = [pair.base_to_height for pair in plan.pairs]
+    def summary(self, placed: PlacedBlock) -> list[Message]:
+        bases = [pair.base_to_height for pair in placed.pairs]
         ends = min(bases), max(bases)
-        fitting = [found for found in plan.probes.values() if found.fits]
+        fitting = [found for found in placed.ties.values() if found.fits]
         return [
             Message(
                 "Images: {images}. Pairs: {pairs}. Stereo overlap: {area:.3g} km².",
-                images=len(plan.images),
-                pairs=len(plan.pairs),
+                images=len(placed.block.images),
+                pairs=len(placed.pairs),
                 area=self.overlap_km2,
             ),
             Message(

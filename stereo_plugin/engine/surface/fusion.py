@@ -22,11 +22,9 @@ def fuse(heights: Tensor, confidence: Tensor, height_per_pixel: Tensor) -> Fused
     that a roof is never blended with the street. `height_per_pixel` is each pair's, of disparity.
     """
     measured = heights.isfinite()
-    coarseness = height_per_pixel[:, None, None]
+    step = height_per_pixel[:, None, None]  # of height
     # One sure height outvotes several doubtful ones.
-    votes = (
-        torch.where(measured, confidence.clamp(min=0.05).square().square(), 0) / coarseness.sqrt()
-    )
+    votes = torch.where(measured, confidence.clamp(min=0.05).square().square(), 0) / step.sqrt()
 
     ordered, order = heights.nan_to_num(torch.inf).sort(dim=0)
     running = votes.gather(0, order).cumsum(dim=0)
@@ -34,13 +32,14 @@ def fuse(heights: Tensor, confidence: Tensor, height_per_pixel: Tensor) -> Fused
     median = ordered.gather(0, middle)[0]
 
     offsets = torch.where(measured, heights - median, 0)
-    agrees = measured & (offsets.abs() <= _AGREEMENT * coarseness)
-    weights = torch.where(agrees, votes / coarseness, 0)
+    agrees = measured & (offsets.abs() <= _AGREEMENT * step)
+    weights = torch.where(agrees, votes / step, 0)
     shift = (offsets * weights).sum(dim=0) / weights.sum(dim=0)
 
     count = measured.sum(dim=0)
     spread = (((offsets - shift) ** 2 * measured).sum(dim=0) / count).sqrt()
-    trust = (torch.where(agrees, votes * confidence, 0)).sum(dim=0) / running[-1]
+    fused_confidence = (torch.where(agrees, votes * confidence, 0)).sum(dim=0) / running[-1]
     return Fused(
-        median + shift, torch.where(count > 0, torch.stack([trust, count, spread]), torch.nan)
+        median + shift,
+        torch.where(count > 0, torch.stack([fused_confidence, count, spread]), torch.nan),
     )

@@ -36,5 +36,5 @@ def grid_points(
     medians = ordered[middles.clamp(min=0)] % _LEVELS
     agrees = ((levels - medians[cell]).abs() <= _LEVELS_PER_TOLERANCE).to(heights.dtype)
     mean = totals(heights * agrees) / totals(agrees)
-    trust = totals(torch.where(inside, confidence.flatten(), 0) * agrees) / counts.clamp(min=1)
-    return mean[:spare].view(shape), trust[:spare].view(shape)
+    support = totals(torch.where(inside, confidence.flatten(), 0) * agrees) / counts.clamp(min=1)
+    return mean[:spare].view(shape), support[:spare].view(shape)

@@ -1,4 +1,4 @@
-"""The dense point cloud: every match that the fused surface bears out, in colour."""
+"""The dense point cloud: every match that the fused surface confirms, in colour."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from scipy import ndimage
 from ...protocol.messages import UserError
 from ..core.grid import Grid
 from ..formats.references.geokeys import set_las_crs
-from .assembly import Block
+from .assembly import FusedSurface, FusedWindow
 
 _TOLERANCE = 2  # pixels of disparity above and below the cells round a point
 _FINEST_STEP = 0.001  # map units
@@ -29,15 +29,15 @@ class PointWriter:
     def __init__(self, writer: laspy.LasWriter, grid: Grid, height_scale: float) -> None:
         self._writer, self._grid, self._height_scale = writer, grid, height_scale
 
-    def write(self, block: Block, shifts: np.ndarray, height_per_pixel: np.ndarray) -> None:
+    def write(self, fused: FusedWindow, surface: FusedSurface) -> None:
         # A wall's points lie between the street's cells and the roof's.
-        void = np.isnan(block.heights)
-        floor = ndimage.minimum_filter(np.where(void, np.inf, block.heights), 3)
-        roof = ndimage.maximum_filter(np.where(void, -np.inf, block.heights), 3)
+        void = np.isnan(fused.heights)
+        floor = ndimage.minimum_filter(np.where(void, np.inf, fused.heights), 3)
+        roof = ndimage.maximum_filter(np.where(void, -np.inf, fused.heights), 3)
         floor[void] = np.inf
-        window = block.window
-        for pair, patch in block.patches:
-            (x, y, z), colours = patch.points()
+        window = fused.window
+        for pair, tile in fused.tiles:
+            (x, y, z), colours = tile.points()
             col, row = (
                 np.floor(each + 0.5).astype(int) for each in self._grid.world_to_pixel(x, y)
             )
@@ -45,8 +45,8 @@ class PointWriter:
             inside = np.flatnonzero(
                 (col >= 0) & (col < window.width) & (row >= 0) & (row < window.height)
             )
-            cell, z = (row[inside], col[inside]), z + shifts[pair]
-            leeway = _TOLERANCE * height_per_pixel[pair]
+            cell, z = (row[inside], col[inside]), z + surface.shifts[pair]
+            leeway = _TOLERANCE * surface.height_per_pixel[pair]
             kept = inside[(z[inside] >= floor[cell] - leeway) & (z[inside] <= roof[cell] + leeway)]
             points = laspy.ScaleAwarePointRecord.zeros(len(kept), header=self._writer.header)
             points.x, points.y, points.z = x[kept], y[kept], z[kept] / self._height_scale

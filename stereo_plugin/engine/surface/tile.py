@@ -17,8 +17,8 @@ from .gridding import grid_points
 
 _SAME_SURFACE = 1.5  # pixels of disparity between the points of one surface
 _SURE = 0.5  # confidence; stricter than the matcher's, as a DSM leaves its holes open
-_DOUBTFUL = 0.2  # the least confidence of a match that sure neighbours can vouch for
-_VOUCHING_REACH = 4  # pixels
+_DOUBTFUL = 0.2  # the lower threshold of confidence, for a match between sure ones
+_HYSTERESIS_REACH = 4  # pixels
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,19 +59,19 @@ class Measurement:
 def measure(tile: Tile, matcher: Matcher) -> Measurement:
     left, right = rectify(tile, matcher.device)
     matches = matcher.match(left, right, tile.disparities, threshold=_DOUBTFUL)
-    return to_surface(tile, vouched(*matches), matches.confidence)
+    return to_surface(tile, hysteresis_threshold(*matches), matches.confidence)
 
 
-def vouched(disparity: Tensor, confidence: Tensor) -> Tensor:
+def hysteresis_threshold(disparity: Tensor, confidence: Tensor) -> Tensor:
     """The sure matches, and the doubtful ones that lie between sure ones nearby.
 
-    Eaves and treetops are doubtful but mostly right. Water is doubtful far and wide.
+    Eaves and treetops are doubtful but mostly right. On water, no sure match is near.
     """
     is_sure = confidence > _SURE
     extremes = torch.where(is_sure, torch.stack([disparity, -disparity]), -torch.inf)
-    extremes = functional.pad(extremes, (_VOUCHING_REACH,) * 4, value=-torch.inf)
+    extremes = functional.pad(extremes, (_HYSTERESIS_REACH,) * 4, value=-torch.inf)
     for axis in (1, 2):
-        extremes = extremes.unfold(axis, 2 * _VOUCHING_REACH + 1, 1).amax(-1)
+        extremes = extremes.unfold(axis, 2 * _HYSTERESIS_REACH + 1, 1).amax(-1)
     highest, lowest = extremes[0] + _SAME_SURFACE, -extremes[1] - _SAME_SURFACE
     return torch.where((lowest <= disparity) & (disparity <= highest), disparity, torch.nan)
 
@@ -90,7 +90,7 @@ def to_surface(tile: Tile, disparity: Tensor, confidence: Tensor) -> Measurement
     fine = disparity if factor == 1 else resampled(disparity[None, None], size)[0, 0]
     x, y, z = _triangulate(tile, fine, factor)
     west, cell, _, north, _, _ = tile.cells.transform
-    heights, trust = grid_points(
+    heights, mean_confidence = grid_points(
         torch.stack([(x - west) / cell, (north - y) / cell]),
         z,
         _repeat(confidence, factor),
@@ -98,10 +98,10 @@ def to_surface(tile: Tile, disparity: Tensor, confidence: Tensor) -> Measurement
         _SAME_SURFACE * tile.height_per_pixel,
     )
     if tile.colours is None:
-        return Measurement(heights, trust, None)
+        return Measurement(heights, mean_confidence, None)
     places = torch.stack((x, y, z) if factor == 1 else _triangulate(tile, disparity, 1))
     colours = _resample(tile.colours, tile.left.pixels, tile, disparity.device)
-    return Measurement(heights, trust, torch.cat([places, colours]))
+    return Measurement(heights, mean_confidence, torch.cat([places, colours]))
 
 
 def _resample(image: np.ndarray, nodes: np.ndarray, tile: Tile, device: torch.device) -> Tensor:

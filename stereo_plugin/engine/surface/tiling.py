@@ -12,11 +12,11 @@ from ..block.pairs import Pair
 from ..core.grid import Bounds, Grid, Window
 from ..geometry.rectification import LEFT, RIGHT, Rectification, axes_at, nodes_of, window_around
 from ..geometry.terrain import Terrain
-from ..geometry.y_parallax import RowError
+from ..geometry.y_parallax import YParallax
 from .tile import Side, Tile
 
 _CONTEXT = 40  # pixels that the matcher sees beyond those that are kept
-# Pixels of disparity beyond a box's heights, for pits and masts that the overview missed.
+# Pixels of disparity beyond a tile's heights, for pits and masts that the coarse match missed.
 _BELOW, _ABOVE = 12, 36
 _POINTS_PER_CELL = 1.8  # each way: a turned lattice needs 1.42, and a back slope thins it out
 _MOST_SUBDIVISIONS = 8
@@ -24,8 +24,8 @@ _CEILING = 0.5  # of the flying height; nothing is sought above it
 
 
 @dataclass(frozen=True)
-class Box:
-    """A tile's ground: a rectangle along the pair's axes, and heights from the guide."""
+class TileExtent:
+    """A tile's ground: a rectangle along the pair's axes, and heights from the seed surface."""
 
     bounds: Bounds
     lowest: float
@@ -40,12 +40,12 @@ class LoadedTile:
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class PairGeometry:
     """A pair with all that is known of its geometry."""
 
     pair: Pair
-    row_error: RowError | None
-    guide: Terrain
+    y_parallax: YParallax | None
+    seed_surface: Terrain  # smooth; the ground on it has no disparity
 
     def to_axes(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """From the map to distances along and down the rows, from the pair's centre."""
@@ -66,14 +66,14 @@ class Layout:
         """Of the pair's region, along the axes."""
         return Bounds.around(*self.to_axes(*np.concatenate(self.pair.region.rings()).T))
 
-    def owns(self, box: Box, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def owns(self, extent: TileExtent, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Each place belongs to one tile of a pair."""
         along, down = self.to_axes(x, y)
-        left, bottom, right, top = box.bounds
+        left, bottom, right, top = extent.bounds
         return (left <= along) & (along < right) & (bottom <= down) & (down < top)
 
-    def window(self, box: Box, lattice: Grid) -> Window:
-        corners = self.to_map(box.bounds, 2)
+    def window(self, extent: TileExtent, lattice: Grid) -> Window:
+        corners = self.to_map(extent.bounds, 2)
         return lattice.window_of(Bounds.around(*corners.T)).intersection(lattice.window)
 
     def squares(self, size: float) -> list[Bounds]:
@@ -86,33 +86,35 @@ class Layout:
         return [Bounds(a, c, b, d) for c, d in pairwise(rows) for a, b in pairwise(cols)]
 
     def load(
-        self, box: Box, lattice: Grid, reduction: float = 1, colours: bool = False
+        self, extent: TileExtent, lattice: Grid, reduction: float = 1, colours: bool = False
     ) -> LoadedTile | None:
         """None if either image shows nothing there."""
-        pixel_size = self.pair.pixel_size * reduction
-        rim = min(0.71 * lattice.cell_size, 256 * pixel_size)  # the cells that straddle the edge
-        ground = self.guide.drape(self.to_map(box.bounds.padded(rim), 25))
+        gsd = self.pair.gsd * reduction
+        rim = min(0.71 * lattice.cell_size, 256 * gsd)  # the cells that straddle the edge
+        ground = self.seed_surface.drape(self.to_map(extent.bounds.padded(rim), 25))
         origin = ground[12, 12]
         rectification = Rectification(
-            self.pair.views, origin, pixel_size, self.guide, self.row_error
+            self.pair.views, origin, gsd, self.seed_surface, self.y_parallax
         )
-        search = self._search(rectification, ground, box)
+        search = self._search(rectification, ground, extent)
         if search is None:
             return None
         windows, disparities = search
-        step = min(photo.node_step(pixel_size) for photo in self.pair.photos)
-        sides, paint = [], None
+        step = min(photo.node_step(gsd) for photo in self.pair.photos)
+        sides, colour = [], None
         for side, photo in enumerate(self.pair.photos):
             nodes = rectification.to_ground(nodes_of(windows[side], step))
-            pixels = photo.project(rectification.corrected(side, nodes), step * pixel_size)
-            cut = photo.cut(pixels, step)
-            grey = photo.read(cut)
+            pixels = photo.project(rectification.corrected(side, nodes), step * gsd)
+            source = photo.window_for(pixels, step)
+            grey = photo.read(source)
             if np.isnan(grey).all():
                 return None
-            sides.append(Side(grey, cut.nodes, rectification.rays(side, nodes).astype(np.float32)))
+            sides.append(
+                Side(grey, source.nodes, rectification.rays(side, nodes).astype(np.float32))
+            )
             if colours and side == LEFT:
-                paint = photo.image.read_colour(cut.window, cut.reduction)
-        window = self.window(box, lattice)
+                colour = photo.image.read_colour(source.window, source.reduction)
+        window = self.window(extent, lattice)
         tile = Tile(
             sides[LEFT],
             sides[RIGHT],
@@ -121,19 +123,20 @@ class Layout:
             disparities,
             lattice.subgrid(window).shifted(-origin[0], -origin[1]),
             rectification.height_per_pixel,
-            subdivisions(pixel_size, lattice.cell_size),
-            paint,
+            subdivisions(gsd, lattice.cell_size),
+            colour,
         )
         return LoadedTile(tile, origin, window)
 
     def _search(
-        self, rectification: Rectification, ground: np.ndarray, box: Box
+        self, rectification: Rectification, ground: np.ndarray, extent: TileExtent
     ) -> tuple[list[Window], tuple[int, int]] | None:
-        """Equal windows that show the whole box in each image, and their disparities."""
-        cameras = [photo.centre[2] for photo in self.pair.photos if photo.centre is not None]
-        ceiling = _CEILING * (min(cameras, default=math.inf) - ground[..., 2].max())
+        """Equal windows that show the whole extent in each image, and their disparities."""
+        camera_height = np.fmin.reduce([math.inf, *(view.position[2] for view in self.pair.views)])
+        ceiling = _CEILING * (camera_height - ground[..., 2].max())
         points = (
-            ground + np.outer([box.lowest, min(box.highest, ceiling)], [0, 0, 1])[:, None, None]
+            ground
+            + np.outer([extent.lowest, min(extent.highest, ceiling)], [0, 0, 1])[:, None, None]
         )
         seen = [rectification.locate(side, points) for side in (LEFT, RIGHT)]
         left, right = (
@@ -158,5 +161,5 @@ class Layout:
         return window.intersection(window_around(nodes[is_inside], 2 * _CONTEXT))
 
 
-def subdivisions(pixel_size: float, cell_size: float) -> int:
-    return min(math.ceil(_POINTS_PER_CELL * pixel_size / cell_size), _MOST_SUBDIVISIONS)
+def subdivisions(gsd: float, cell_size: float) -> int:
+    return min(math.ceil(_POINTS_PER_CELL * gsd / cell_size), _MOST_SUBDIVISIONS)

@@ -5,12 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ..options import Kind, option
-from .calibration import CalibrationJob
 from .survey import SurfaceJob
 
 
 @dataclass(frozen=True)
-class Reconstruct(CalibrationJob, SurfaceJob):
+class Reconstruct(SurfaceJob):
     command = "reconstruct"
     title = "Reconstruct a surface model"
     description = (

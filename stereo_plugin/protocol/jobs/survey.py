@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ..options import Kind, option
+from .calibration import CalibrationJob
 from .match import MatcherJob
 
 
 @dataclass(frozen=True)
-class SurveyJob(MatcherJob):
+class ImageryJob(MatcherJob):
     images: tuple[str, ...] = option(
         Kind.RASTER,
         "Images",
@@ -158,6 +159,11 @@ class SurveyJob(MatcherJob):
         maximum=16,
         advanced=True,
     )
+
+
+@dataclass(frozen=True)
+class SurveyJob(CalibrationJob, ImageryJob):
+    """Images with their geometry, and what that may be fitted to."""
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import least_squares
 
-from .blocks import Patches
-from .observations import Evidence
+from .chequerboard import ReferenceSites
+from .observations import Observations
 from .search import guess_centres
 
 # The reference's blur in cells, and the misfit in pixels at which a match counts half.
@@ -17,19 +17,21 @@ _HEIGHT_SPREAD = 0.05  # between the flying heights of one survey, as a share of
 _HIGHEST = 300  # flying height, in radii of the matched area; any more looks the same
 
 
-def fit_centres(pairs: Sequence[Evidence], patches: Patches, may_float: bool = False) -> np.ndarray:
+def fit_centres(
+    pairs: Sequence[Observations], reference: ReferenceSites, may_float: bool = False
+) -> np.ndarray:
     """Every image's camera centre (n, 3). Each image must be in one of the pairs.
 
     With `may_float`, the projection surface is allowed to be too high or too low throughout.
     """
     guesses: dict[int, np.ndarray] = {}
     for pair in sorted(pairs, key=lambda pair: pair.is_raised.sum()):
-        guesses.update(zip(pair.images, guess_centres(pair, patches), strict=True))
+        guesses.update(zip(pair.images, guess_centres(pair, reference), strict=True))
     cameras = _Cameras.around(pairs, len(guesses))
     values = cameras.values(np.array([guesses[image] for image in range(len(guesses))]))
     values = np.append(values, 0.0)  # the surface's error of height
     for blur, tolerance in _STAGES:
-        surface = patches.blurred(blur)
+        surface = reference.blurred(blur)
         terms = [_Term.of(pair, surface, cameras.centres(values[:-1])) for pair in pairs]
         values = _adjust(cameras, terms, values, tolerance, may_float)
     return cameras.centres(values[:-1])
@@ -47,7 +49,7 @@ class _Cameras:
     lowest: float  # flying height
 
     @classmethod
-    def around(cls, pairs: Sequence[Evidence], count: int) -> "_Cameras":
+    def around(cls, pairs: Sequence[Observations], count: int) -> "_Cameras":
         shown = [
             np.concatenate([pair.matches[0] for pair in pairs if image in pair.images])
             for image in range(count)
@@ -74,17 +76,17 @@ class _Cameras:
 class _Term:
     """One pair's misfits, in pixels."""
 
-    pair: Evidence
-    surface: Patches
+    pair: Observations
+    surface: ReferenceSites
     weights: np.ndarray
 
     @classmethod
-    def of(cls, pair: Evidence, surface: Patches, centres: np.ndarray) -> "_Term":
+    def of(cls, pair: Observations, surface: ReferenceSites, centres: np.ndarray) -> "_Term":
         pair = pair.where(surface.sample(surface.known, pair.sites, pair.triangulate(centres)))
         # At a wall, a match misses sideways; its error of height would overstate that.
         slopes = surface.sample(surface.slopes(), pair.sites, pair.triangulate(centres))
         per_height = pair.base_to_height(centres) if len(slopes) else 1.0
-        return cls(pair, surface, 1 / (pair.pixel * np.hypot(1 / per_height, slopes)))
+        return cls(pair, surface, 1 / (pair.gsd * np.hypot(1 / per_height, slopes)))
 
     def misfits(self, centres: np.ndarray, lift: float) -> np.ndarray:
         pair, surface = self.pair, self.surface

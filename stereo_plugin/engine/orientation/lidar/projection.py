@@ -14,9 +14,9 @@ from scipy.spatial.distance import cdist
 
 from ...geometry.terrain import Terrain
 from . import refusals
-from .blocks import Patches
+from .chequerboard import ReferenceSites
 from .fit import fit_centres
-from .observations import Evidence, group_medians
+from .observations import Observations, group_medians
 from .quality import FEWEST_RAISED, WORST_OFFSET, plausible_base
 
 _SMOOTHINGS_M = 0, 2, 5, 10, 20
@@ -35,21 +35,25 @@ class Projection:
 
 
 def find_projection(
-    pairs: Sequence[Evidence], patches: Patches, ground: Terrain, metre: float, is_covered: bool
+    pairs: Sequence[Observations],
+    reference: ReferenceSites,
+    ground: Terrain,
+    metre: float,
+    is_covered: bool,
 ) -> Projection:
     """The smoothing and correction of `ground` that best predict each block from the others.
 
     Unless the sites cover the whole area, `is_covered`, the correction is a constant.
     `metre` is in map units.
     """
-    places, heights, step = _observe(pairs, patches, ground, metre)
+    places, heights, step = _observe(pairs, reference, ground, metre)
     departures = heights - ground.height_at(places)
     departure = float(np.quantile(np.abs(departures), 2 / 3))
     if departure > _FARTHEST_M * metre + step / 2:
         raise refusals.other_surface(pairs[0].title)
     usual = np.abs(departures - np.median(departures)) < _OUTLIER_M * metre + step
     places, heights = places[usual], heights[usual]
-    blocks = np.unique(patches.board.blocks_at(places), axis=0, return_inverse=True)[1]
+    blocks = np.unique(reference.board.blocks_at(places), axis=0, return_inverse=True)[1]
 
     smoothed = [_smoothed(ground, radius * metre) for radius in _SMOOTHINGS_M]
     reaches = [np.inf, *(np.multiply(_REACHES_M, metre) if is_covered else ())]
@@ -67,25 +71,25 @@ def find_projection(
 
 
 def _observe(
-    pairs: Sequence[Evidence], patches: Patches, ground: Terrain, metre: float
+    pairs: Sequence[Observations], reference: ReferenceSites, ground: Terrain, metre: float
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """The surface's place and height in each quarter of a block, and a pixel's worth of height."""
     for pair in pairs:
         # Without tall things, any scale would do: the correction would make up for it.
         middles = pair.matches.mean(axis=0)
-        rise = patches.sample(patches.heights, pair.sites, middles) - middles[:, 2]
-        is_tall = (rise > _TALL_M * metre) & patches.sample(patches.known, pair.sites, middles)
+        rise = reference.sample(reference.heights, pair.sites, middles) - middles[:, 2]
+        is_tall = (rise > _TALL_M * metre) & reference.sample(reference.known, pair.sites, middles)
         if (is_tall & pair.is_raised).sum() < FEWEST_RAISED / 2:
             raise refusals.flat(pair.title)
-    centres = fit_centres(pairs, patches, may_float=True)
-    step = max(pair.pixel / plausible_base(pair, centres) for pair in pairs)
+    centres = fit_centres(pairs, reference, may_float=True)
+    step = max(pair.gsd / plausible_base(pair, centres) for pair in pairs)
     found = []
     for pair in pairs:
-        pair, _, misfits = pair.on_smooth_ground(patches, centres)
+        pair, _, misfits = pair.on_smooth_ground(reference, centres)
         found.append(pair.matches.mean(axis=0) - np.outer(misfits, [0, 0, 1]))
     shown = np.concatenate(found)
     departures = shown - np.outer(ground.height_at(shown), [0, 0, 1])
-    medians = group_medians(departures, patches.board.blocks_at(2 * shown), fewest=8)
+    medians = group_medians(departures, reference.board.blocks_at(2 * shown), fewest=8)
     if len(medians) < 8:
         raise refusals.weak(pairs[0].title)
     return medians[:, :2], medians[:, 2] + ground.height_at(medians), step

@@ -9,13 +9,13 @@ from ...geometry.frame import slope_towards
 from ...geometry.terrain import along_ray
 from ...geometry.views import at_height
 from . import refusals
-from .blocks import Patches
+from .chequerboard import ReferenceSites
 from .fit import fit_centres
-from .observations import Evidence, group_medians
+from .observations import Observations, group_medians
 from .search import BASE_TO_HEIGHT
 
 FEWEST_RAISED = 200  # matches, of every fourth pixel in the black blocks
-_FEWEST_PER_BLOCK = 20
+_FEWEST_BLOCKS, _FEWEST_PER_BLOCK = 4, 20
 _ASLANT = 1.43  # a ray 55 degrees from the vertical
 _LEAST_AGREEMENT = 50  # per cent
 # These limits are in pixels: of parallax for heights, on the ground for positions.
@@ -37,27 +37,35 @@ class Quality:
     position_uncertainty: float
 
 
-def calibrate(pairs: Sequence[Evidence], patches: Patches) -> tuple[np.ndarray, list[Quality]]:
+def fit_and_assess(
+    pairs: Sequence[Observations], reference: ReferenceSites
+) -> tuple[np.ndarray, list[Quality]]:
     """The images' camera centres and each pair's quality, or a refusal."""
-    centres = fit_centres(pairs, patches)
-    agreements = [_agreement(pair, patches, centres) for pair in pairs]
+    for pair in pairs:
+        # On so little, a fit can run off to any cameras, and their misfit would mislead.
+        middles = pair.matches.mean(axis=0)
+        known = middles[reference.sample(reference.known, pair.sites, middles)]
+        if len(np.unique(reference.board.blocks_at(known), axis=0)) < _FEWEST_BLOCKS:
+            raise refusals.weak(pair.title)
+    centres = fit_centres(pairs, reference)
+    agreements = [_agreement(pair, reference, centres) for pair in pairs]
     # Two fits that share no block differ by about twice the error of the fit to all blocks.
-    parts = zip(*(_halves(pair, patches) for pair in pairs), strict=True)
-    halves = [fit_centres(part, patches) for part in parts]
+    parts = zip(*(_halves(pair, reference) for pair in pairs), strict=True)
+    halves = [fit_centres(part, reference) for part in parts]
     qualities = []
     for pair, agreement in zip(pairs, agreements, strict=True):
         quality = Quality(*agreement, *_uncertainty(pair, centres, halves))
         if not (
-            quality.height_uncertainty * quality.base_to_height < _WORST_HEIGHT * pair.pixel
+            quality.height_uncertainty * quality.base_to_height < _WORST_HEIGHT * pair.gsd
             and quality.position_uncertainty
-            < _WORST_POSITION * pair.pixel + _WORST_LEAN * quality.relief
+            < _WORST_POSITION * pair.gsd + _WORST_LEAN * quality.relief
         ):
             raise refusals.weak(pair.title)
         qualities.append(quality)
     return centres, qualities
 
 
-def plausible_base(pair: Evidence, centres: np.ndarray) -> float:
+def plausible_base(pair: Observations, centres: np.ndarray) -> float:
     """The base-to-height ratio. A fit to the wrong surface runs off to cameras no survey has."""
     ratio = pair.base_to_height(centres)
     slopes = slope_towards(centres[list(pair.images)], pair.matches.mean(axis=(0, 1)))
@@ -66,11 +74,13 @@ def plausible_base(pair: Evidence, centres: np.ndarray) -> float:
     return ratio
 
 
-def _agreement(pair: Evidence, patches: Patches, centres: np.ndarray) -> tuple[float, float, float]:
+def _agreement(
+    pair: Observations, reference: ReferenceSites, centres: np.ndarray
+) -> tuple[float, float, float]:
     ratio = plausible_base(pair, centres)
-    step = pair.pixel / ratio
-    pair, points, misfits = pair.on_smooth_ground(patches, centres)
-    medians = group_medians(misfits, patches.board.blocks_at(points), _FEWEST_PER_BLOCK)
+    step = pair.gsd / ratio
+    pair, points, misfits = pair.on_smooth_ground(reference, centres)
+    medians = group_medians(misfits, reference.board.blocks_at(points), _FEWEST_PER_BLOCK)
     if not len(medians) or pair.is_raised.sum() < _FEWEST_PER_BLOCK:
         raise refusals.weak(pair.title)
     agreement = 100 * float(np.mean(np.abs(misfits[pair.is_raised]) < _AGREES * step))
@@ -80,9 +90,9 @@ def _agreement(pair: Evidence, patches: Patches, centres: np.ndarray) -> tuple[f
     return ratio, agreement, offset
 
 
-def _halves(pair: Evidence, patches: Patches) -> list[Evidence]:
+def _halves(pair: Observations, reference: ReferenceSites) -> list[Observations]:
     """The matches in the even, and in the odd rows of blocks."""
-    rows = patches.board.blocks_at(pair.matches.mean(axis=0))[:, 1]
+    rows = reference.board.blocks_at(pair.matches.mean(axis=0))[:, 1]
     halves = [pair.where(rows % 2 == half) for half in (0, 1)]
     if min(half.is_raised.sum() for half in halves) < _FEWEST_PER_BLOCK:
         raise refusals.weak(pair.title)
@@ -90,7 +100,7 @@ def _halves(pair: Evidence, patches: Patches) -> list[Evidence]:
 
 
 def _uncertainty(
-    pair: Evidence, centres: np.ndarray, halves: Sequence[np.ndarray]
+    pair: Observations, centres: np.ndarray, halves: Sequence[np.ndarray]
 ) -> tuple[float, float, float]:
     """For a tall roof anywhere in the overlap, also where there is no reference."""
     rises = np.abs(pair.parallax[pair.is_raised]) / pair.base_to_height(centres)

@@ -8,35 +8,37 @@ ratio to the reference's heights at these places. That ratio then gives the flyi
 
 import numpy as np
 
-from .blocks import Patches
-from .observations import Evidence
+from .chequerboard import ReferenceSites
+from .observations import Observations
 
 _SAMPLE = 500
 _LEANS = np.linspace(-4, 4, 21)  # C from the overlap's centre, in bases
 _SPREADS = np.array([0.15, 0.6, 1.2, 2.0])  # the overlap's radius, in bases
 _LEAST_SPREAD = 0.02
 _ZOOMS = 3
-_DOUBT = 0.25  # so that a trial cannot win by moving nearly all matches off the reference
+_OFF_REFERENCE_PENALTY = (
+    0.25  # so that a trial cannot win by moving nearly all matches off the reference
+)
 BASE_TO_HEIGHT = 0.03, 1.5  # what an aerial survey can have
 
 
-def guess_centres(pair: Evidence, patches: Patches) -> np.ndarray:
+def guess_centres(pair: Observations, reference: ReferenceSites) -> np.ndarray:
     """The pair's two camera centres (2, 3)."""
     pair = pair.where(
         np.random.default_rng(0).permutation(np.flatnonzero(pair.is_raised))[:_SAMPLE]
     )
     middles, parallax = pair.matches.mean(axis=0), pair.parallax
     centre = middles.mean(axis=0)
-    radius = max(float(np.hypot(*(middles - centre).T[:2]).max()), patches.board.block)
+    radius = max(float(np.hypot(*(middles - centre).T[:2]).max()), reference.board.block)
     outwards = (middles - centre)[:, :2] / radius
-    patches = patches.blurred(1)
-    tolerance = pair.pixel + 0.01 * np.abs(parallax)
+    reference = reference.blurred(1)
+    tolerance = pair.gsd + 0.01 * np.abs(parallax)
 
     def rate(trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         leans = trials[:, None, :2] - trials[:, None, 2:] * outwards
         places = middles[:, :2] + parallax[:, None] * leans
-        rises = patches.sample(patches.heights, pair.sites, places) - middles[:, 2]
-        known = patches.sample(patches.known, pair.sites, places)
+        rises = reference.sample(reference.heights, pair.sites, places) - middles[:, 2]
+        known = reference.sample(reference.known, pair.sites, places)
         return _consensus(parallax, rises * np.sign(trials[:, 2:]), known, tolerance)
 
     def best(*axes: np.ndarray) -> np.ndarray:
@@ -68,4 +70,6 @@ def _consensus(
     ordered = np.sort(np.where(plausible, ratios, BASE_TO_HEIGHT[1]), axis=1)
     median = np.take_along_axis(ordered, plausible.sum(axis=1, keepdims=True) // 2, axis=1)
     agreement = known / (1 + ((parallax - median * rises) / tolerance) ** 2)
-    return agreement.sum(axis=1) / (known.sum(axis=1) + _DOUBT * len(parallax)), median[:, 0]
+    return agreement.sum(axis=1) / (
+        known.sum(axis=1) + _OFF_REFERENCE_PENALTY * len(parallax)
+    ), median[:, 0]

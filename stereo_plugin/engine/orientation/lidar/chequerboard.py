@@ -20,14 +20,14 @@ _FEWEST_POINTS = 30
 
 
 @dataclass(frozen=True)
-class Board:
+class Chequerboard:
     cell: float
     block_cells: int
 
     @classmethod
-    def for_overlap(cls, area: float, pixel: float) -> "Board":
+    def for_overlap(cls, area: float, gsd: float) -> "Chequerboard":
         """At least seven blocks across the overlap, unless that would make them tiny."""
-        cell = _CELL * pixel
+        cell = _CELL * gsd
         return cls(cell, int(np.clip(area**0.5 / 7 / cell, *_BLOCK_CELLS)))
 
     @property
@@ -71,16 +71,18 @@ class Board:
 
 
 @dataclass(frozen=True, eq=False)
-class Patches:
+class ReferenceSites:
     """The reference's surface at each site, as arrays [site, north, east]."""
 
-    board: Board
+    board: Chequerboard
     sites: np.ndarray  # (n, 2)
     heights: np.ndarray  # the nearest known height stands in where none is known
     known: np.ndarray
 
     @classmethod
-    def gather(cls, board: Board, sites: Sequence[Site], chunks: Iterable[np.ndarray]) -> "Patches":
+    def gather(
+        cls, board: Chequerboard, sites: Sequence[Site], chunks: Iterable[np.ndarray]
+    ) -> "ReferenceSites":
         """From chunks of (x, y, z) rows. One point per cell is kept, so memory is bounded."""
         side = board.site_cells
         kept = np.full((len(sites), side, side, 3), np.nan)
@@ -95,7 +97,11 @@ class Patches:
         heights, known = zip(*(_surface(board, cells) for cells in kept), strict=True)
         return cls(board, np.array(sites), np.array(heights), np.array(known))
 
-    def blurred(self, cells: float) -> "Patches":
+    def black_outlines(self) -> list[np.ndarray]:
+        """The rings round the blocks that are held here."""
+        return [ring for site in self.sites for ring in self.board.black_outlines(site)]
+
+    def blurred(self, cells: float) -> "ReferenceSites":
         return replace(self, heights=ndimage.gaussian_filter(self.heights, (0, cells, cells)))
 
     def slopes(self) -> np.ndarray:
@@ -115,7 +121,7 @@ class Patches:
         return ndimage.map_coordinates(layer.reshape(-1, side), places, order=order)
 
 
-def _surface(board: Board, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _surface(board: Chequerboard, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Heights from one site's nearest points, and where those are near enough to be trusted."""
     points, shape = cells[np.isfinite(cells[..., 2])], cells.shape[:2]
     heights, known = np.zeros(shape), np.zeros(shape, bool)

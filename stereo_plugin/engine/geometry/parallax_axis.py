@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...core.grid import Grid
+from ..core.grid import Grid
 
 LEAST_PARALLAX = 2.0  # pixels; less may be noise, or the orthophotos' own misfit
 _FEWEST = 10
@@ -25,8 +25,8 @@ def parallax_axis(shifts: np.ndarray) -> np.ndarray | None:
     return np.linalg.svd(shifts[aligned], full_matrices=False)[2][0]
 
 
-def chip(centre: np.ndarray, axis: np.ndarray, pixel: float, shape: tuple[int, int]) -> Grid:
+def chip(centre: np.ndarray, axis: np.ndarray, gsd: float, shape: tuple[int, int]) -> Grid:
     """A grid around `centre` whose rows run along `axis`."""
-    along, down = pixel * axis, pixel * np.array([axis[1], -axis[0]])
+    along, down = gsd * axis, gsd * np.array([axis[1], -axis[0]])
     x, y = centre - along * shape[1] / 2 - down * shape[0] / 2
     return Grid((x, along[0], down[0], y, along[1], down[1]), shape[1], shape[0])
