@@ -1,10 +1,11 @@
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from stereo_plugin.engine.core.grid import Window
-from stereo_plugin.engine.formats.images import open_image
+from stereo_plugin.engine.formats.images import list_images, open_image
 from stereo_plugin.engine.formats.library import gdal
 from stereo_plugin.protocol.messages import UserError
 
@@ -63,6 +64,83 @@ def test_an_undeclared_border_is_empty_but_a_shadow_is_not(raster, fill):
     assert (np.isnan(image.read_grey()) == MARGIN).all()
     touched = MARGIN.reshape(45, 2, 60, 2).any(axis=(1, 3))
     assert np.isnan(image.read_grey(downscale=2)[touched]).all()
+
+
+@pytest.mark.parametrize("downscale", [2, 3])
+def test_a_margin_thinner_than_a_reduced_pixel_is_empty(raster, downscale):
+    image = open_image(raster(np.where(COLS < 1, 0, RGB).astype("uint8")))
+    empty = np.isnan(image.read_grey(downscale=downscale))
+    assert empty[:, 0].all() and not empty[:, 1:].any()
+
+
+def with_palette(path, colours, indexes, nodata=None):
+    table = gdal.ColorTable()
+    for index, colour in enumerate(colours):
+        table.SetColorEntry(index, tuple(map(int, colour)))
+    with gdal.GetDriverByName("GTiff").Create(str(path), *indexes.shape[::-1]) as dataset:
+        dataset.GetRasterBand(1).SetColorTable(table)
+        if nodata is not None:
+            dataset.GetRasterBand(1).SetNoDataValue(nodata)
+        dataset.WriteArray(indexes)
+    return open_image(path)
+
+
+@pytest.mark.parametrize("downscale", [1, 2, 3, 6])
+@pytest.mark.parametrize(
+    ("fill", "nodata"), [(0, None), (255, None), (4, None), (0, 0), (128, 77)], ids=str
+)
+def test_a_palette_image_has_its_colours_and_no_margin(tmp_path, fill, nodata, downscale):
+    colours = np.random.default_rng(1).integers(40, 220, (256, 3))
+    colours[77] = fill
+    indexes = np.where(MARGIN, 77, np.where(RGB[0] == 77, 78, RGB[0]))
+    if nodata != 77:
+        indexes[42:60, 48:72] = 77  # a shadow or a bright roof
+    grey = with_palette(tmp_path / "a.tif", colours, indexes, nodata).read_grey(None, downscale)
+    blocks = 90 // downscale, downscale, 120 // downscale, downscale
+    assert np.isnan(grey[MARGIN.reshape(blocks).any(axis=(1, 3))]).all()
+    means = colours[indexes].mean(axis=2).reshape(blocks).mean(axis=(1, 3))
+    picture = np.s_[42 // downscale :, 24 // downscale : 96 // downscale]
+    # Beyond a downscale of 4, a mean is taken from samples.
+    np.testing.assert_allclose(grey[picture], means[picture], atol=0.01 if downscale <= 4 else 20)
+
+
+def test_a_margin_survives_gdals_own_conversion_to_a_palette(raster, tmp_path):
+    table = gdal.ColorTable()
+    with gdal.Open(str(raster(np.where(MARGIN, 0, RGB).astype("uint8")))) as source:
+        bands = [source.GetRasterBand(number) for number in (1, 2, 3)]
+        target = gdal.GetDriverByName("MEM").Create("", 120, 90)
+        gdal.ComputeMedianCutPCT(*bands, 256, table)
+        gdal.DitherRGB2PCT(*bands, target.GetRasterBand(1), table)
+    colours = [table.GetColorEntry(index) for index in range(table.GetCount())]
+    grey = with_palette(tmp_path / "a.tif", colours, target.ReadAsArray()).read_grey()
+    assert np.isnan(grey[MARGIN]).all() and np.isfinite(grey[50:]).all()
+
+
+@pytest.mark.parametrize(
+    ("step", "vrts", "images"),
+    [
+        (40, {"a.vrt": "a", "b.vrt": "b"}, "a.vrt b.vrt c.tif"),
+        (40, {"mosaic.vrt": "abc"}, "a.tif b.tif c.tif"),
+        (40, {"a.vrt": "a", "mosaic.vrt": "abc"}, "a.vrt b.tif c.tif"),
+        (120, {"tiled.vrt": "ab"}, "c.tif tiled.vrt"),
+    ],
+)
+def test_a_folder_lists_each_image_once(raster, tmp_path, step, vrts, images):
+    files = {
+        name: str(raster(RGB, f"{name}.tif", transform=(step * place, 1, 0, 90, 0, -1)))
+        for place, name in enumerate("abc")
+    }
+    for name, sources in vrts.items():
+        gdal.BuildVRT(str(tmp_path / name), [files[source] for source in sources]).Close()
+    assert [Path(each).name for each in list_images([str(tmp_path)])] == images.split()
+
+
+def test_a_folder_of_vrts_is_read(raster, tmp_path):
+    (folder := tmp_path / "virtual").mkdir()
+    for name in "ab":
+        gdal.Translate(str(folder / f"{name}.vrt"), str(raster(RGB, f"{name}.tif"))).Close()
+    greys = [open_image(each).read_grey() for each in list_images([str(folder)])]
+    np.testing.assert_allclose(greys, [GREY, GREY], rtol=1e-5)
 
 
 def test_a_jpeg_border_is_empty_whatever_the_window(raster):

@@ -6,15 +6,18 @@ same colour, but is not.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..core.grid import Window
 from .library import gdal
+from .palettes import MOST_SAMPLES, colours_of
 
 _MAP_SIZE = 1024  # cells along the longer side of the map of the margins
 _JPEG_NOISE = 12  # how far compression moves a margin's grey levels, of 255
+_PALETTE_ERROR = 24  # how far from black or white a computed palette's nearest entry may lie
 _LOSSY = ("JPEG", "JP2", "WEBP", "ECW", "MrSID")
 REACH = 4  # pixels: how far compression smears a margin into the picture
 
@@ -25,43 +28,62 @@ class Border:
     tolerance: float
     zone: np.ndarray  # a coarse map of where the fill colour means "empty"
     cell_size: tuple[float, float]  # of that map in pixels, down and across
+    bands: list[int]
+    palette: np.ndarray | None
 
-    def covers(self, pixels: np.ndarray, window: Window, downscale: int) -> np.ndarray:
-        """Which pixels (band, row, col) of a downscaled window are margin, or mixed with it."""
+    def covers(self, dataset: gdal.Dataset, window: Window, downscale: int) -> np.ndarray:
+        """Which pixels of a downscaled window are margin, or mixed with it."""
+        # Looked for in finer samples: a mean hides a margin that is thinner than its pixel.
+        samples = min(downscale, MOST_SAMPLES)
+        spacing, (height, width) = downscale / samples, window.shape
+
+        def centres(span: slice) -> np.ndarray:
+            return (np.arange(samples * span.start, samples * span.stop) + 0.5) * spacing
+
         rows, cols = (
-            np.minimum(((np.r_[span] + 0.5) * downscale / size).astype(int), count - 1)
+            np.minimum(centres(span) // size, count - 1).astype(int)
             for span, size, count in zip(
                 window.slices, self.cell_size, self.zone.shape, strict=True
             )
         )
         margin = self.zone[rows][:, cols]
-        if not margin.any():
-            return margin
-        margin &= _has_colour(pixels, self.fill, self.tolerance)
-        return _grown(margin, -(-REACH // downscale) if self.tolerance else int(downscale > 1))
+        if margin.any():
+            area = [downscale * side for side in (window.col, window.row, width, height)]
+            values = dataset.ReadAsArray(*area, None, len(cols), len(rows), band_list=self.bands)
+            colours = colours_of(values.reshape(-1, *margin.shape), self.palette)
+            margin &= _has_colour(colours, self.fill, self.tolerance)
+            margin = _grown(margin, math.ceil(REACH / spacing) if self.tolerance else 0)
+        margin = margin.reshape(height, samples, width, samples).any(axis=(1, 3))
+        return _grown(margin, int(spacing > 1))
 
 
-def find_border(dataset: gdal.Dataset, bands: list[int]) -> Border | None:
+def find_border(
+    dataset: gdal.Dataset, bands: list[int], palette: np.ndarray | None
+) -> Border | None:
     """An image whose first and last rows end in picture has no margin, and is read no further."""
     width, height = dataset.RasterXSize, dataset.RasterYSize
     rows = [dataset.ReadAsArray(0, row, width, 1, band_list=bands) for row in (0, height - 1)]
-    corners = np.stack([row.reshape(len(bands), width)[:, [0, -1]] for row in rows], axis=1)
+    ends = np.stack([row.reshape(len(bands), width)[:, [0, -1]] for row in rows], axis=1)
+    corners = colours_of(ends, palette)
     white = np.iinfo(corners.dtype).max if corners.dtype.kind == "u" else 0
-    fill = max((0, white), key=lambda level: _has_colour(corners, level, 0).sum())
-    if not _has_colour(corners, fill, 0).any():
+    slack = 0 if palette is None else _PALETTE_ERROR
+    fill = max((0, white), key=lambda level: _has_colour(corners, level, slack).sum())
+    filled_corners = corners[:, _has_colour(corners, fill, slack)]
+    if not filled_corners.size:
         return None
 
     from scipy import ndimage  # slow to import, and seldom needed
 
-    tolerance = _JPEG_NOISE if is_lossy(dataset) else 0
+    tolerance = max(abs(filled_corners - float(fill)).max(), _JPEG_NOISE * is_lossy(dataset))
     step = -(-max(width, height) // _MAP_SIZE)
     shape = -(-height // step), -(-width // step)
     small = dataset.ReadAsArray(buf_ysize=shape[0], buf_xsize=shape[1], band_list=bands)
-    filled = _has_colour(small.reshape(-1, *shape), fill, tolerance)
+    filled = _has_colour(colours_of(small.reshape(-1, *shape), palette), fill, tolerance)
     # A margin thinner than a cell of the map may fall between its samples.
     rim = np.pad(np.zeros(shape, bool)[1:-1, 1:-1], 1, constant_values=True)[: shape[0], : shape[1]]
     margin = ndimage.binary_propagation(filled & rim, mask=filled)
-    return Border(fill, tolerance, _grown(margin, 2) | rim, (height / shape[0], width / shape[1]))
+    cell_size = height / shape[0], width / shape[1]
+    return Border(fill, tolerance, _grown(margin, 2) | rim, cell_size, bands, palette)
 
 
 def is_lossy(dataset: gdal.Dataset) -> bool:

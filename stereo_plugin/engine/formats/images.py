@@ -14,6 +14,8 @@ from ...protocol.messages import UserError
 from ..core.grid import Grid, Window
 from .borders import REACH, Border, find_border, is_lossy
 from .library import RasterFile, gdal, grid_of
+from .palettes import mean_colours
+from .vrts import one_file_per_image
 
 _EXACT_DOWNSCALE = 4  # up to here overviews are ignored: they may be shifted or out of date
 _MOST_GIGAPIXELS = 10
@@ -84,12 +86,11 @@ class Image:
     def _border(self) -> Border | None:
         with self.file.opened() as dataset:
             band = dataset.GetRasterBand(self.bands[0])
-            is_declared = self.alpha or band.GetMaskFlags() == gdal.GMF_PER_DATASET
-            if is_declared or self.palette is not None:
+            if self.alpha or band.GetMaskFlags() == gdal.GMF_PER_DATASET:
                 return None
-            if band.GetNoDataValue() == 0 and not is_lossy(dataset):
+            if band.GetNoDataValue() == 0 and self.palette is None and not is_lossy(dataset):
                 return None
-            return find_border(dataset, list(self.bands))
+            return find_border(dataset, list(self.bands), self.palette)
 
     def _read(self, window: Window, downscale: int) -> tuple[np.ndarray, np.ndarray]:
         """The pixels (band, row, col) of a window that does not overhang, and which are valid."""
@@ -102,21 +103,21 @@ class Image:
             "resample_alg": gdal.GRIORA_Average,
         }
         with self.file.opened(overviews=not 1 < downscale <= _EXACT_DOWNSCALE) as dataset:
-            pixels = dataset.ReadAsArray(*area, band_list=list(self.bands), **reduction)
-            pixels = pixels.reshape(-1, *outer.shape)
             first = dataset.GetRasterBand(self.bands[0])
-            valid = np.isfinite(pixels).all(axis=0)
+            if self.palette is not None:
+                pixels, valid = mean_colours(first, self.palette, area, outer.shape)
+            else:
+                pixels = dataset.ReadAsArray(*area, band_list=list(self.bands), **reduction)
+                pixels = pixels.reshape(-1, *outer.shape)
+                valid = np.isfinite(pixels).all(axis=0)
+                if (nodata := first.GetNoDataValue()) is not None:
+                    valid &= (pixels != nodata).any(axis=0)  # a deep shadow may be 0 in one band
             if self.alpha:
                 valid &= dataset.GetRasterBand(self.alpha).ReadAsArray(*area, **reduction) >= 255
             elif first.GetMaskFlags() == gdal.GMF_PER_DATASET:
                 valid &= first.GetMaskBand().ReadAsArray(*area, **reduction) == 255
-            if (nodata := first.GetNoDataValue()) is not None:
-                valid &= (pixels != nodata).any(axis=0)  # a deep shadow may be 0 in one band
-        if self.palette is not None:
-            *colours, opacity = self.palette.take(pixels[0], axis=1, mode="clip")
-            pixels, valid = np.stack(colours), valid & (opacity > 0)
-        if border:
-            valid &= ~border.covers(pixels, outer, downscale)
+            if border:
+                valid &= ~border.covers(dataset, outer, downscale)
         rows, cols = window.relative_to(outer).slices
         return pixels[:, rows, cols], valid[rows, cols]
 
@@ -177,7 +178,8 @@ def list_images(sources: Iterable[str]) -> list[str]:
         found = [source]
         if Path(source).is_dir():
             files = sorted(Path(source).glob("[!.]*"))
-            found = [str(file) for file in files if file.suffix.lower() in _IMAGE_SUFFIXES]
+            files = [file for file in files if file.suffix.lower() in {*_IMAGE_SUFFIXES, ".vrt"}]
+            found = [str(file) for file in one_file_per_image(files)]
         if not found:
             raise UserError(
                 "no_images", "The folder {folder} holds no images. Choose another.", folder=source
