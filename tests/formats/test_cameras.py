@@ -11,7 +11,7 @@ from stereo_plugin.engine.commands import cameras as preview
 from stereo_plugin.engine.core.cameras import RADIANS_PER, Interior
 from stereo_plugin.engine.formats.cameras import CameraOptions, read_cameras
 from stereo_plugin.engine.formats.cameras.names import NameIndex
-from stereo_plugin.engine.formats.crs import same_horizontal, vertical_datum
+from stereo_plugin.engine.formats.crs import parse_crs, same_horizontal, vertical_datum
 from stereo_plugin.engine.formats.images import list_images, open_image
 from stereo_plugin.engine.formats.tables import open_table
 from stereo_plugin.protocol.events import ignore
@@ -61,6 +61,15 @@ def read(folder):
         "Photo X (m) Y (m) Z (m) Omega Phi Kappa\n" + ROWS.replace(",", " "),
         "ID,Kappa,Phi,Omega,Altitude,Northing,Easting,Image name\n"
         "7,33.25,0.5,-1.5,1168.125,5419972.75,496929.5,D:\\raw\\1_01.TIF\n",
+        CLEAN.encode("utf-16"),
+        CLEAN.replace(",z,", ",Höhe,").encode("cp1252"),
+        "Block 7, flown in 2024\n" + CLEAN.replace(",", "\t"),
+        "Name, position and angles\n" + ROWS.replace(",", "\t"),
+        "2\n" + ROWS,
+        HEADER + "2\n" + ROWS,
+        "EPSG:25832\n" + ROWS.replace(",", " "),
+        "# PhotoID, X, Y, Z, Omega, Phi, Kappa\n" + ROWS.replace(",", "\t").replace("1_", "1 "),
+        "name,width,height,x,y,altitude,omega,phi,kappa\n" + ROWS.replace("1,4", "1,4,3,4"),
         CLEAN + "other,1,n/a,3,4,5,6\n" + ROWS,
     ],
 )
@@ -74,7 +83,7 @@ def test_a_table_as_people_save_it_gives_the_same_camera(read, text):
     [
         ("", "no rows"),
         (HEADER, "no rows"),
-        (CLEAN.encode("utf-16"), "UTF-8"),
+        (b"\x00\x01\x02\xff" * 50, "not a table"),
         (CLEAN.replace("1168.125", "high"), "line 2: 'high'"),
         (CLEAN.replace("1168.125", ""), "line 2: ''"),
         (CLEAN.replace("1168.125", "nan"), "line 2: 'nan'"),
@@ -126,8 +135,9 @@ def test_the_crs_comes_from_option_sidecar_or_title(read, folder):
     assert same_horizontal(read(CLEAN, "with.txt").crs, "EPSG:25832")
     assert same_horizontal(read(CLEAN, "with.txt", crs="EPSG:2154").crs, "EPSG:2154")
     assert same_horizontal(read("CRS: EPSG:2154\n" + CLEAN).crs, "EPSG:2154")
-    with pytest.raises(UserError, match="projected"):
-        read(CLEAN, crs="EPSG:4326")
+    for line in ("WGS84 UTM 32N", "+proj=utm +zone=32 +datum=WGS84", parse_crs("EPSG:32632")):
+        assert same_horizontal(read(f"{line}\n{CLEAN}").crs, "EPSG:32632")
+        assert same_horizontal(read(f"{line}\n{ROWS}").crs, "EPSG:32632")
 
 
 def test_heights_in_feet_beside_metres_are_converted(read):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -61,6 +62,7 @@ def open_block(
     cameras = None
     if options.cameras:
         cameras = read_cameras(camera_options, images, imagery is Imagery.FRAMES)
+        options = replace(options, earth_curvature=True) if cameras.earth_curvature else options
     stated = cameras.crs if cameras and systems.vertical_datum(cameras.crs) else None
     heights = stated if cameras or calibrating else systems.ELLIPSOIDAL
     crs = _map_crs(images[0], imagery, cameras, options.crs)

@@ -5,11 +5,10 @@ from typing import Any
 from ...protocol.events import Report, Result
 from ...protocol.jobs.cameras import ListCameras
 from ...protocol.messages import Message, UserError
+from ..formats.cameras import native
 from ..formats.cameras.columns import ANGLES, POSITION, ROLES, SKIP, map_columns
-from ..formats.cameras.documents import read_reconstruction
 from ..formats.cameras.names import NameIndex
 from ..formats.cameras.orientation import Orientation
-from ..formats.cameras.reading import is_reconstruction
 from ..formats.cameras.sources import LayerTable, all_rows, open_camera_table
 from ..formats.cameras.tabular import read_orientation_table
 from ..formats.images import list_images
@@ -19,8 +18,7 @@ _ROWS_SHOWN = 20
 
 
 def run(job: ListCameras, report: Report) -> Result:
-    if is_reconstruction(job.cameras):
-        orientation = read_reconstruction(job.cameras)
+    if orientation := native.read_orientation(job.cameras):
         values = _preview(_as_table(job.cameras, orientation), None)
         return _result(job, values, orientation)
     table = open_camera_table(job.cameras)
@@ -48,6 +46,7 @@ def _preview(table: Table, stated_columns: str | None) -> dict[str, Any]:
         "roles": [roles.get(index, SKIP) for index in indices],
         "mapping": {roles[index]: names[index] for index in indices if index in roles},
         "choices": list(ROLES),
+        "format": None,
         "angle_unit": None,
         "crs": None,
         "matches": [],
@@ -61,13 +60,22 @@ def _as_table(source: str, orientation: Orientation) -> Table:
     for row, name in enumerate(orientation.names):
         exposure = orientation.exposure(row, True)
         numbers = (*(exposure.centre or ()), *(exposure.angles or ()))
-        rows.append((row + 1, [name, *(f"{value:.5f}" for value in numbers)]))
+        rows.append((row + 1, [name, *(f"{value:.7f}" for value in numbers)]))
     return LayerTable(source, header, len(header), features=rows)
 
 
 def _result(job: ListCameras, values: dict[str, Any], orientation: Orientation) -> Result:
     mapping = ", ".join(f"{role} = {name}" for role, name in values["mapping"].items())
     summary = [Message("{count} cameras: {mapping}", count=values["row_count"], mapping=mapping)]
+    if orientation.format:
+        values["format"] = orientation.format
+        summary = [
+            Message(
+                "{count} cameras from {format}",
+                count=values["row_count"],
+                format=orientation.format,
+            )
+        ]
     index = NameIndex(orientation.names)
     for source in list_images(job.images):
         names = {orientation.names[row] for row in index.rows_for(source)}

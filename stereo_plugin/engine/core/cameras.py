@@ -35,3 +35,4 @@ class CameraSet:
     angle_unit: str  # a key of RADIANS_PER
     angle_unit_stated: bool  # by the file or the analyst; otherwise degrees are assumed
     record: dict[str, Any] | None = None  # what the cameras were fitted to, as JSON values
+    earth_curvature: bool = False  # the poses hold on the curved Earth, not on a flat map

@@ -1,7 +1,6 @@
 """Coordinate reference systems, held as text. x is always east and y north; "" is no CRS."""
 
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -50,19 +49,6 @@ def parse_map_crs(text: str) -> str:
     return parse_crs(text)
 
 
-def sidecar_crs(path: Path) -> str:
-    """Of the .prj file beside a table; "" if there is none."""
-    for sidecar in (path.with_suffix(".prj"), path.with_suffix(".PRJ"), Path(f"{path}.prj")):
-        if sidecar.is_file():
-            try:
-                return parse_map_crs(sidecar.read_text("utf-8-sig", "replace"))
-            except UserError as error:
-                raise UserError(
-                    "bad_crs", "{file} holds no known CRS. Mend it, or remove it.", file=sidecar
-                ) from error
-    return ""
-
-
 @lru_cache(maxsize=64)
 def crs_code(crs: str) -> str | None:
     """The registered code of its horizontal part."""
@@ -89,6 +75,10 @@ def horizontal(crs: str) -> str:
 
 def is_projected(crs: str) -> bool:
     return bool(crs) and definition(crs).is_projected
+
+
+def is_geocentric(crs: str) -> bool:
+    return bool(crs) and definition(crs).is_geocentric
 
 
 def has_map_coordinates(crs: str) -> bool:

@@ -9,36 +9,28 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from os import PathLike, fspath
-from pathlib import Path
 from statistics import mode
 
 import numpy as np
 
 from ...protocol.messages import UserError
+from .headings import is_unit, key, unit_of
 from .numerals import Numerals, is_number
+from .text_files import open_text
 
 Row = tuple[int, list[str]]  # the line's number, and its cells
 
 MAX_LINE_LENGTH = 20_000
 _SAMPLE_LINES = 200
+_FEWEST_KNOWN_HEADINGS = 2
+_COORDINATES = 3  # the numbers that make a line a row
 _DELIMITERS = (";", "\t", "|", ",", None)  # None is any run of blanks; the first wins a tie
 _COMMENT = ("#", "//")
 _WORD = re.compile(r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+(?:\s[(\[][^\s()\[\]]*[)\]](?!\S))?)""")
-_UNIT = re.compile(
-    r"[(\[]([^()\[\]]*)[)\]]$"
-    r"|[\s_/](m|ft|mm|um|μm|microns?|px|pixels?|deg|degrees?|gon|rad|radians?)$"
+# A PROJ string, WKT, a code or OpenDroneMap's name of a UTM zone.
+CRS_LINE = re.compile(
+    r"\+proj=.*|\b[A-Z_]{4,}(?:CS|CRS)\[.*|^EPSG:[\d+]+\W*$|^WGS84 UTM \d+ ?[NS]", re.IGNORECASE
 )
-
-
-def key(heading: str) -> str:
-    """A column's name without its case, punctuation and unit."""
-    return re.sub(r"[\W_]", "", _UNIT.sub("", heading.strip().casefold()))
-
-
-def unit_of(heading: str) -> str:
-    """The unit in a name such as `Omega [gon]` or `focal_px`, in lower case."""
-    found = _UNIT.search(heading.strip().casefold())
-    return (found[1] or found[2] or "").strip() if found else ""
 
 
 @dataclass(frozen=True)
@@ -104,8 +96,8 @@ class Table:
 
     def _parsed(self, lines: Iterator[tuple[int, str]]) -> Iterator[Row]:
         for line, text in lines:
-            cells = _split(text, self.delimiter)
-            if not text.startswith(_COMMENT) and any(map(is_number, cells)):
+            cells = _cells(text, self.delimiter)
+            if any(map(is_number, cells)):
                 yield line, cells
 
 
@@ -117,11 +109,8 @@ def open_table(path: str | PathLike[str], known: Collection[str] = ("x", "y", "z
     """Work out the layout from the first lines. `known` holds the `key`s that mark the header."""
     source = fspath(path)
     lines = [text for _, text in islice(_lines(source), _SAMPLE_LINES)]
-    splits = {
-        delimiter: [[] if text.startswith(_COMMENT) else _split(text, delimiter) for text in lines]
-        for delimiter in _DELIMITERS
-    }
-    delimiter = max(splits, key=lambda each: sum(map(_count_numbers, splits[each])))
+    splits = {delimiter: [_cells(text, delimiter) for text in lines] for delimiter in _DELIMITERS}
+    delimiter = _likeliest(splits)
     rows = splits[delimiter]
     counts = [_count_numbers(cells) for cells in rows]
     if not any(counts):
@@ -130,12 +119,15 @@ def open_table(path: str | PathLike[str], known: Collection[str] = ("x", "y", "z
         )
     # Ties go to the fuller rows: a title may hold a number too.
     usual = mode(sorted(filter(None, counts), reverse=True))
-    start = next(at for at, count in enumerate(counts) if count >= min(usual, max(3, usual - 2)))
+    start = next(
+        at for at, count in enumerate(counts) if count >= min(usual, max(_COORDINATES, usual - 2))
+    )
     width = mode(len(cells) for cells, count in zip(rows, counts, strict=True) if count == usual)
 
-    header, header_at = _named_header(lines[:start], delimiter, known)
+    header, header_at = _named_header(lines[:start], delimiter, width, known)
     if header:
         start = next(at for at in range(header_at + 1, start + 1) if counts[at])
+        header = _with_units(header, rows[header_at + 1 : start])
     else:
         above = [cells for cells in rows[:start] if any(cells)]
         header = above[-1] if above and len(above[-1]) == width and all(above[-1][1:]) else []
@@ -143,22 +135,60 @@ def open_table(path: str | PathLike[str], known: Collection[str] = ("x", "y", "z
     return Table(source, header, width, delimiter, numerals, lines[:start])
 
 
+def _likeliest(splits: dict[str | None, list[list[str]]]) -> str | None:
+    """The separator that gives the most numbers. Blanks also split names such as "Photo 01", so
+    they yield to another that gives as many rows."""
+    by_numbers = sorted(splits, key=lambda each: -sum(map(_count_numbers, splits[each])))
+    best, second = by_numbers[:2]
+    rows, others = (
+        [cells for cells in splits[each] if _count_numbers(cells) >= _COORDINATES]
+        for each in (best, second)
+    )
+    is_as_good = 2 * len(others) > len(rows) and not any(map(_is_unsplit, others[-1]))
+    return second if best is None and is_as_good else best
+
+
+def _is_unsplit(cell: str) -> bool:
+    """Whether a decimal number is left in one cell with what stands before it."""
+    return bool(re.search(r"\s[-+]?\d+[.,]\d+$", cell)) and not is_number(cell)
+
+
 def _named_header(
-    lines: list[str], delimiter: str | None, known: Collection[str]
+    lines: list[str], delimiter: str | None, width: int, known: Collection[str]
 ) -> tuple[list[str], int]:
-    """The line with the most known names. It may be a comment, with a separator of its own."""
-    best: tuple[list[str], int] = [], -1
-    most = 1
-    for at, text in reversed(list(enumerate(lines))):
+    """The line with the most known names, and its index. It may be a comment, and have a
+    separator of its own: best one that gives as many cells as the rows have."""
+    candidates = []
+    for at, text in enumerate(lines):
+        if CRS_LINE.search(text):
+            continue
         bare = text.lstrip("#/ ") if text.startswith(_COMMENT) else text
-        for separator in (delimiter, *_DELIMITERS):
-            cells = _split(bare, separator)
-            count = sum(key(cell) in known for cell in cells)
-            if count > most:
-                best, most = (cells, at), count
-            if count > 1:
-                break
-    return best
+        splits = [_split(bare, separator) for separator in (delimiter, *_DELIMITERS)]
+        counted = [(sum(key(cell) in known for cell in cells), cells) for cells in splits]
+        named = [(count, cells) for count, cells in counted if count >= _FEWEST_KNOWN_HEADINGS]
+        if named:
+            count, cells = min(named, key=lambda each: abs(len(each[1]) - width))
+            candidates.append((count, at, cells))
+    _, at, cells = max(candidates, default=(0, -1, []))
+    return cells, at
+
+
+def _with_units(header: list[str], below: list[list[str]]) -> list[str]:
+    """Adds the units from a row of them to the headings above."""
+    for cells in below:
+        if any(map(is_unit, cells)) and len(cells) == len(header):
+            return [
+                f"{heading} ({cell.strip('()[]')})" if cell and not unit_of(heading) else heading
+                for heading, cell in zip(header, cells, strict=True)
+            ]
+    return header
+
+
+def _cells(text: str, delimiter: str | None) -> list[str]:
+    """No cells for a comment, or for a CRS or a count on a line of its own."""
+    if text.startswith(_COMMENT) or CRS_LINE.match(text) or text.strip(";\t|, ").isdecimal():
+        return []
+    return _split(text, delimiter)
 
 
 def _count_numbers(cells: list[str]) -> int:
@@ -173,14 +203,12 @@ def _split(text: str, delimiter: str | None) -> list[str]:
 
 
 def _lines(source: str) -> Iterator[tuple[int, str]]:
-    if not Path(source).is_file():
-        raise UserError("missing_file", "{file} does not exist. Check the path.", file=source)
-    with Path(source).open(encoding="utf-8-sig", errors="replace") as file:
+    with open_text(source) as file:
         for line, text in enumerate(iter(partial(file.readline, MAX_LINE_LENGTH), ""), 1):
             if "\0" in text or len(text) == MAX_LINE_LENGTH:
                 raise UserError(
                     "no_table",
-                    "{file} is not a table in UTF-8 text (line {line}). Save it as 'CSV UTF-8'.",
+                    "{file} is not a table in text (line {line}). Export it as CSV.",
                     file=source,
                     line=line,
                 )

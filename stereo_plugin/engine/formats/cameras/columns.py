@@ -5,22 +5,23 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ....protocol.messages import UserError
+from ..headings import COORDINATES, key, unit_of
 from ..numerals import is_number
-from ..tables import Table, key, unit_of
+from ..tables import Table
 
 # By role, the headings that mean it; where a table has several, the earliest counts.
 _SPELLINGS = {
     "name": "filename imagename imagefile photoname file image raster photo label name photoid "
     "imageid frame framename frameid img bild bildname dateiname bildnummer nom cliche path id",
-    "x": "geometryx xest perspectivex x x0 xo xs easting east e rechtswert ostwert ost xcoord "
-    "xcoordinate posx longitude lon long",
-    "y": "geometryy yest perspectivey y y0 yo ys northing north n hochwert nordwert nord ycoord "
-    "ycoordinate posy latitude lat",
-    "z": "zest perspectivez z z0 zo zs altitude alt elevation elev height h höhe hoehe zcoord "
-    "zcoordinate posz geometryz",
+    "x": f"geometryx xest perspectivex {COORDINATES['x']}",
+    "y": f"geometryy yest perspectivey {COORDINATES['y']}",
+    "z": f"zest perspectivez {COORDINATES['z']} geometryz",
     "omega": "omegaest omega om o w ω",
     "phi": "phiest phi ph p φ",
     "kappa": "kappaest kappa kap ka k κ",
+    "yaw": "yawest yaw",
+    "pitch": "pitchest pitch",
+    "roll": "rollest roll",
     "camera": "cameraid camera cameraname kamera",
     "focal": "focal focallength focallen f brennweite focale",
     "pixel_size": "pixelsize pixelpitch",
@@ -30,6 +31,7 @@ _SPELLINGS = {
     "image_height": "imageheight nrows",
     **{name: name for name in ("k1", "k2", "p1", "p2", "k3")},
     **{name: key(name) for name in ("pixel_aspect", "col_offset", "row_offset", "fitted_to")},
+    "earth_curvature": "earthcurvature",
 }
 _ROLE_OF = {
     spelling: (role, rank)
@@ -39,6 +41,7 @@ _ROLE_OF = {
 ROLES = tuple(_SPELLINGS)
 KNOWN_HEADINGS = frozenset(_ROLE_OF)
 POSITION, ANGLES = ("x", "y", "z"), ("omega", "phi", "kappa")
+NAVIGATION = ("yaw", "pitch", "roll")
 OFFSET = ("col_offset", "row_offset")
 SKIP = "-"
 
@@ -54,6 +57,8 @@ def map_columns(table: Table, stated: str | None = None) -> dict[str, Column]:
     """By role: from the analyst's list, else the header, else the customary order."""
     names = [name.strip() for name in stated.split(",")] if stated else table.header
     names = names or _customary(table)
+    if {"width", "height"} <= set(map(key, names)):  # the image's, then, and not the camera's
+        names = [f"image_{n}" if key(n) in ("width", "height") else n for n in names]
     columns: dict[str, Column] = {}
     for index, name in sorted(enumerate(names), key=lambda each: _rank(each[1])):
         if key(name) not in _ROLE_OF:
@@ -79,12 +84,18 @@ def map_columns(table: Table, stated: str | None = None) -> dict[str, Column]:
     return columns
 
 
+def angle_roles(columns: dict[str, Column]) -> tuple[str, str, str]:
+    """Omega, phi and kappa, unless the table has only yaw, pitch and roll."""
+    is_navigation = columns.keys() >= set(NAVIGATION) and not columns.keys() >= set(ANGLES)
+    return NAVIGATION if is_navigation else ANGLES
+
+
 def require(table: Table, columns: dict[str, Column], roles: tuple[str, ...]) -> None:
     if missing := [role for role in roles if role not in columns]:
         raise UserError(
             "bad_columns",
-            "{file} has no column known as {roles}. Say what its columns hold, as in "
-            "--columns name,x,y,z,omega,phi,kappa.",
+            "{file} has no column known as {roles}. If it holds these, say what its columns are, "
+            "as in --columns name,x,y,z,omega,phi,kappa. If not, export a table that does.",
             file=table.source,
             roles=", ".join(missing),
         )

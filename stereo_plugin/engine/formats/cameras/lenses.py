@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -22,6 +24,14 @@ LENS_ROLES = (
     *DISTORTION,
 )
 _SHORTEST_FOCAL = 0.25  # of the image's longer side: a view 127 degrees wide
+_LONGEST_FOCAL = 1e4
+_SIZE_ROUNDING = 1.5  # pixels by which a reduced image may miss its proportions
+
+
+def camera_key(name: str) -> str:
+    """The same for every spelling of one camera's name."""
+    plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return plain.removeprefix("v2 ")  # OpenDroneMap writes both forms
 
 
 class Length(NamedTuple):
@@ -55,17 +65,19 @@ class Lens:
         return cls(focal, options.pixel_size, cx, cy, distortion=options.distortion)
 
     @classmethod
-    def normalised(
+    def in_pixels(
         cls,
         size: tuple[float, float],
-        focal_px: tuple[float, float],
-        offset: tuple[float, float],
-        distortion: tuple[float, ...] | None,
+        focal: Iterable[float],
+        principal: Iterable[float],
+        distortion: Iterable[float] = (0.0,) * 5,
+        unsupported: str | None = None,
     ) -> Lens:
-        """`offset` is right of and below the centre, in units of the image's longer side."""
-        cx, cy = (Length((size[i] - 1) / 2 + offset[i] * max(size), "px") for i in (0, 1))
-        aspect = focal_px[1] / focal_px[0]
-        return cls(Length(focal_px[0], "px"), None, cx, cy, aspect, distortion, size)
+        """From the focal lengths across and down, and the principal point's column and row."""
+        across, down = map(float, focal)
+        cx, cy = (Length(float(value), "px") for value in principal)
+        terms = None if unsupported else tuple(map(float, distortion))
+        return cls(Length(across, "px"), None, cx, cy, down / across, terms, size, unsupported)
 
     def over(self, other: Lens) -> Lens:
         """This lens, with its gaps filled from `other`."""
@@ -76,7 +88,7 @@ class Lens:
         if self.size is None or self.size == (image.width, image.height):
             return self
         width, height = self.size
-        if min(self.size) < 1 or abs(height * image.width / width - image.height) > 1.5:
+        if min(self.size) < 1 or abs(height * image.width / width - image.height) > _SIZE_ROUNDING:
             raise UserError(
                 "bad_interior",
                 "{image} has {width} x {height} pixels, but its camera has {camera_width:g} x "
@@ -116,12 +128,15 @@ class Lens:
             raise UserError(
                 "bad_interior",
                 "The camera of {image} has a distortion model that is not supported ({model}). "
-                "Give Brown's coefficients with --distortion.",
+                "Calibrate it with k1, k2, k3, p1 and p2 alone, or give those with --distortion.",
                 image=image.source,
                 model=self.unsupported,
             )
         focal, aspect = self._pixels(self.focal, image), self.aspect or 1.0
-        if not _SHORTEST_FOCAL < focal / max(image.width, image.height) < 1e4 or aspect <= 0:
+        if (
+            not _SHORTEST_FOCAL < focal / max(image.width, image.height) < _LONGEST_FOCAL
+            or aspect <= 0
+        ):
             raise UserError(
                 "bad_interior",
                 "A focal length of {focal:.4g} pixels cannot be right for {image}. Give it in "

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
 from ....protocol.messages import UserError
-from ..crs import parse_map_crs, sidecar_crs
 from ..library import ogr
 from ..tables import Row, Table, open_table
 from ..vectors import layer_crs, open_layer
 from .columns import KNOWN_HEADINGS
+from .dialects import with_full_header
 
 MAX_ROWS = 500_000
 _LAYER_SUFFIXES = {".gpkg", ".shp", ".geojson", ".fgb", ".gdb", ".sqlite", ".dbf", ".gml", ".kml"}
-_SHEET_SUFFIXES = {".xlsx", ".ods"}
+_OTHER_GDAL_SUFFIXES = {".json", ".xlsx", ".ods"}
 _GEOMETRY = ["geometry x", "geometry y", "geometry z"]
 
 
@@ -34,9 +33,9 @@ class LayerTable(Table):
 
 def open_camera_table(source: str) -> Table:
     suffix = Path(source).suffix.lower()
-    if "|" in source or suffix in _LAYER_SUFFIXES | _SHEET_SUFFIXES:
+    if "|" in source or suffix in _LAYER_SUFFIXES | _OTHER_GDAL_SUFFIXES:
         return _layer_table(source)
-    return open_table(source, KNOWN_HEADINGS)
+    return with_full_header(open_table(source, KNOWN_HEADINGS))
 
 
 def all_rows(table: Table) -> list[Row]:
@@ -49,16 +48,6 @@ def all_rows(table: Table) -> list[Row]:
             limit=MAX_ROWS,
         )
     return rows
-
-
-def accompanying_crs(table: Table) -> str:
-    """A layer's own CRS, a .prj file beside the table, or an EPSG code above its rows."""
-    if isinstance(table, LayerTable) and table.crs:
-        return table.crs
-    if beside := sidecar_crs(Path(table.source.partition("|")[0])):
-        return beside
-    codes = set(re.findall(r"EPSG:+ ?(\d{4,5}(?:\+\d{4,5})?)", " ".join(table.preamble), re.I))
-    return parse_map_crs(f"EPSG:{codes.pop()}") if len(codes) == 1 else ""
 
 
 def _layer_table(source: str) -> LayerTable:

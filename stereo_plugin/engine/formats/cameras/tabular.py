@@ -8,12 +8,14 @@ from dataclasses import dataclass
 
 from ....protocol.messages import UserError
 from ..crs import parse_crs
-from ..tables import Row, Table, cell_at, key
-from .columns import ANGLES, OFFSET, POSITION, Column, map_columns, require
+from ..headings import key, metres_per
+from ..table_crs import table_crs
+from ..tables import Row, Table, cell_at
+from .columns import ANGLES, OFFSET, POSITION, Column, angle_roles, map_columns, require
 from .lenses import DISTORTION, LENS_ROLES, Length, Lens
 from .names import from_text
-from .orientation import Exposure, Orientation
-from .sources import accompanying_crs, all_rows
+from .orientation import Angles, Exposure, Orientation
+from .sources import LayerTable, all_rows
 
 # "grad" is left out: it is gon in English and degrees in German.
 _ANGLE_WORDS = {
@@ -22,7 +24,6 @@ _ANGLE_WORDS = {
     "radians": r"rad|radians?",
 }
 _MILLIMETRES_PER = {"mm": 1, "um": 1e-3, "μm": 1e-3, "micron": 1e-3, "microns": 1e-3}
-_HEIGHT_UNITS = {"m": "m", "ft": "ft", "feet": "ft", "ftus": "us-ft", "usft": "us-ft"}
 _LARGEST_ANGLE = 800  # two turns in gon
 _ESRI_DEFAULTS = {
     "angledirection": "-1",
@@ -46,15 +47,17 @@ def read_orientation_table(table: Table, stated_columns: str | None, crs: str) -
 
     def exposure(row: int, frames: bool) -> Exposure:
         if frames and not is_rpc_correction:
-            require(table, columns, ANGLES)
+            require(table, columns, angle_roles(columns))
         return entries[row].exposure(width or table.width, frames)
 
     return Orientation(
         [from_text(entry.text("name")) for entry in entries],
         exposure,
-        crs or entries[0].esri_crs() or accompanying_crs(table) or _implied_crs(columns),
+        crs or entries[0].esri_crs() or _accompanying_crs(table, columns),
         stated_angle_unit(table, columns),
-        _HEIGHT_UNITS.get(columns["z"].unit, "") if "z" in columns else "",
+        metres_per(columns["z"].unit) if "z" in columns else None,
+        Angles.ON_MAP if angle_roles(columns) == ANGLES else Angles.YAW_PITCH_ROLL,
+        "earth_curvature" in columns and bool(entries[0].number("earth_curvature")),
     )
 
 
@@ -75,7 +78,7 @@ def read_lens_table(table: Table) -> dict[str, Lens]:
 
 def stated_angle_unit(table: Table, columns: dict[str, Column]) -> str | None:
     """From the angles' headings, else from the lines above the rows."""
-    headings = [columns[role].unit for role in ANGLES if role in columns]
+    headings = [columns[role].unit for role in angle_roles(columns) if role in columns]
     return _one_angle_unit(headings) or _one_angle_unit(table.preamble)
 
 
@@ -89,10 +92,10 @@ def _one_angle_unit(texts: Iterable[str]) -> str | None:
     return found[0] if len(found) == 1 else None
 
 
-def _implied_crs(columns: dict[str, Column]) -> str:
-    return (
-        parse_crs("EPSG:4326") if "x" in columns and columns["x"].heading.startswith("lon") else ""
-    )
+def _accompanying_crs(table: Table, columns: dict[str, Column]) -> str:
+    if isinstance(table, LayerTable) and table.crs:
+        return table.crs
+    return table_crs(table, columns["x"].heading if "x" in columns else "")
 
 
 @dataclass(frozen=True)
@@ -163,7 +166,7 @@ class _Entry:
         return stated and parse_crs("EPSG:" + stated.replace(";", "+") if is_code else stated)
 
     def _angles(self) -> tuple[float, float, float]:
-        omega, phi, kappa = map(self.number, ANGLES)
+        omega, phi, kappa = map(self.number, angle_roles(self.columns))
         if max(abs(omega), abs(phi), abs(kappa)) > _LARGEST_ANGLE:
             raise UserError(
                 "bad_columns",

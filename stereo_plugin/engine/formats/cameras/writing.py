@@ -50,6 +50,8 @@ def _values(camera: CameraRecord, cameras: CameraSet) -> dict[str, float]:
     if lens := camera.interior:
         values.update(focal_px=lens.focal_px, cx_px=lens.cx_px, cy_px=lens.cy_px)
         values.update(zip(DISTORTION, lens.distortion, strict=True), pixel_aspect=lens.aspect)
+    if cameras.earth_curvature:
+        values["earth_curvature"] = 1
     if camera.pixel_offset is not None:
         values.update(zip(OFFSET, camera.pixel_offset, strict=True))
     return values

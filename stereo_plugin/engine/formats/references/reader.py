@@ -8,16 +8,14 @@ import numpy as np
 
 from ....protocol.references import ReferenceSource
 from ...core.grid import Bounds
-from ..tables import key
+from ..headings import COORDINATES, key
 
 # x, y and z in the file's own units, and those of ATTRIBUTES that it has.
 Columns = dict[str, np.ndarray]
 ATTRIBUTES = ("classification", "return_number", "number_of_returns", "withheld")
 
 SPELLINGS = {
-    "x": ("x", "east", "easting", "e", "lon", "long", "longitude", "rechtswert"),
-    "y": ("y", "north", "northing", "n", "lat", "latitude", "hochwert"),
-    "z": ("z", "height", "elevation", "elev", "h", "alt", "altitude"),
+    **{axis: tuple(spellings.split()) for axis, spellings in COORDINATES.items()},
     "classification": ("classification", "classifica", "class"),
     "return_number": ("returnnumber", "returnnumb"),  # a shapefile cuts names to ten letters
     "number_of_returns": ("numberofreturns", "numberofre"),

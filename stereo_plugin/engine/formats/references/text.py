@@ -1,19 +1,32 @@
-"""XYZ text. Its CRS comes from a .prj file beside it."""
+"""Points as text: XYZ tiles, surveyors' lists and lists of ground control."""
 
+import re
 from collections.abc import Iterator
 from itertools import islice, pairwise
 from pathlib import Path
 
+import numpy as np
+
 from ....protocol.messages import UserError
 from ....protocol.references import ReferenceSource
 from ...core.grid import Bounds
-from ..crs import METRES_PER, sidecar_crs
+from ..headings import key, metres_per, unit_of
 from ..numerals import is_number
-from ..tables import Table, cell_at, open_table, unit_of
+from ..table_crs import table_crs
+from ..tables import Row, Table, cell_at, open_table
 from .reader import SPELLINGS, Columns, Header, find_columns
+
+Layout = dict[str, int]  # the index of each column, by what it holds
 
 _LINES_AT_ONCE = 200_000  # as Python objects they are large
 _BYTES_PER_LINE = 30
+_SAMPLE_ROWS = 50
+_LARGEST_FIRST_ID = 10_000  # no map coordinate counts up from less
+_MANY_TIMES_NEARER = 5
+_IMAGE_NAME = re.compile(r".+\.(jpe?g|tiff?|png|dng)", re.IGNORECASE)
+_XYZ, _ID_XYZ, _ID_YXZ = (
+    dict(zip("xyz", order, strict=True)) for order in ((0, 1, 2), (1, 2, 3), (2, 1, 3))
+)
 
 
 class TextReader:
@@ -21,38 +34,63 @@ class TextReader:
         self.source = source
         path = Path(source.path)
         self._table = table = open_table(path, [name for axis in "xyz" for name in SPELLINGS[axis]])
-        self._columns = _columns_of(table)
-        line, cells = next(table.rows())
-        x, y = (table.number(cell_at(cells, self._columns[axis]), line) for axis in "xy")
-        unit = METRES_PER.get(unit_of(cell_at(table.header, self._columns["z"])))
+        self._sample = list(islice(table.rows(), _SAMPLE_ROWS))
+        self._layouts = _possible_layouts(table, self._sample)
+        x, y = self._places(self._layouts[0])[0].tolist()
+        x_heading, z_heading = (cell_at(table.header, self._layouts[0][axis]) for axis in "xz")
         self.header = Header(
-            sidecar_crs(path), path.stat().st_size // _BYTES_PER_LINE, (x, y), unit
+            table_crs(table, key(x_heading)),
+            path.stat().st_size // _BYTES_PER_LINE,
+            (x, y),
+            metres_per(unit_of(z_heading)),
         )
 
     def chunks(self, bounds: Bounds, size: int) -> Iterator[Columns]:
-        for values in self._table.numbers(list(self._columns.values()), min(size, _LINES_AT_ONCE)):
-            yield dict(zip(self._columns, values.T, strict=True))
+        layout = self._layout_near(bounds)
+        chunks = self._table.numbers(list(layout.values()), min(size, _LINES_AT_ONCE))
+        # Ground control has a row for each image that shows a point.
+        if any(map(_IMAGE_NAME.fullmatch, self._sample[0][1][max(layout.values()) + 1 :])):
+            chunks = iter([np.unique(np.concatenate(list(chunks)), axis=0)])
+        for values in chunks:
+            yield dict(zip(layout, values.T, strict=True))
+
+    def _layout_near(self, bounds: Bounds) -> Layout:
+        """The likeliest layout, unless another puts the points many times nearer to `bounds`."""
+        corners = np.transpose(bounds.corners())
+        distances = [
+            np.linalg.norm(self._places(layout)[:, None] - corners, axis=-1).mean()
+            for layout in self._layouts
+        ]
+        nearest = int(np.argmin(distances))
+        is_clear = distances[nearest] * _MANY_TIMES_NEARER < distances[0]
+        return self._layouts[nearest if is_clear else 0]
+
+    def _places(self, layout: Layout) -> np.ndarray:
+        return np.array(
+            [
+                [self._table.number(cell_at(cells, layout[axis]), line) for axis in "xy"]
+                for line, cells in self._sample
+            ]
+        )
 
 
-def _columns_of(table: Table) -> dict[str, int]:
+def _possible_layouts(table: Table, sample: list[Row]) -> list[Layout]:
+    """The likeliest first. After an id, surveyors put the northing first as often as not."""
     named = find_columns(table.header)
     if {"x", "y", "z"} <= named.keys():
-        return named
-    first = int(table.width > 3 and _starts_with_ids(table))
+        return [named]
     if table.width < 3 or (table.header and table.width > 3):
         raise UserError(
             "bad_columns",
             "Cannot tell which columns of {file} are x, y and z. Name them so in its first line.",
             file=table.source,
         )
-    return {"x": first, "y": first + 1, "z": first + 2}
-
-
-def _starts_with_ids(table: Table) -> bool:
-    """Names, or numbers that count up from a small one, as no map coordinate does."""
-    cells = [cells[0] for _, cells in islice(table.rows(), 50)]
-    if not all(map(is_number, cells)):
-        return True
-    if not all(cell.isdecimal() for cell in cells):
-        return False
-    return int(cells[0]) < 10_000 and all(int(a) < int(b) for a, b in pairwise(cells))
+    first, second, fourth = ([cell_at(cells, at) for _, cells in sample] for at in (0, 1, 3))
+    if table.width > 3 and not all(map(is_number, first)):
+        return [_ID_XYZ, _ID_YXZ]
+    if not (all(map(str.isdecimal, first)) and any(map(is_number, fourth))):
+        return [_XYZ]
+    counts_up = all(int(one) < int(other) for one, other in pairwise(first))
+    if (counts_up and int(first[0]) < _LARGEST_FIRST_ID) or not all(map(str.isdecimal, second)):
+        return [_ID_XYZ, _ID_YXZ, _XYZ]
+    return [_XYZ, _ID_XYZ, _ID_YXZ]
