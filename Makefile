@@ -8,6 +8,7 @@ PROJECT := .conda/.project
 TRITON := .conda/.triton
 PEERS := .peers/.complete
 TOOLS := .tools/.complete
+CATALOGUES := $(patsubst %.po,%.mo,$(wildcard i18n/*.po))
 DEMO := build/demo/demo.qgz
 
 # Packages in the user's home folder must not shadow the environment's.
@@ -15,7 +16,7 @@ export PYTHONNOUSERSITE := 1
 
 .PHONY: env demo qgis test test-kernels test-windows lint bench train package
 
-env: $(PROJECT)
+env: $(PROJECT) $(CATALOGUES)
 
 demo: env
 	$(PYTHON) -m scripts.demo
@@ -50,6 +51,9 @@ package: env
 	$(PYTHON) -m scripts.package dist
 	rm -rf build/lib
 	$(PYTHON) -m pip wheel --quiet --no-deps --no-build-isolation --wheel-dir dist .
+
+i18n/%.mo: i18n/%.po | $(PROJECT)
+	$(PYTHON) -m scripts.translations
 
 $(DEMO): | $(PROJECT)
 	$(PYTHON) -m scripts.demo

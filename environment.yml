@@ -13,4 +13,5 @@ dependencies:
       - bandit
       - import-linter
       - types-PyYAML
+      - polib
       - vermin

@@ -1,12 +1,12 @@
-"""Puts resources/ inside the package, which pyproject.toml alone cannot do."""
+"""Puts resources/ and the compiled translations inside the package, which pyproject.toml alone cannot do."""
 
 from setuptools import find_packages, setup
 
-RESOURCES = "stereo_plugin.resources"
+FOLDERS = {"stereo_plugin.resources": "resources", "stereo_plugin.i18n": "i18n"}
 
 setup(
-    packages=[*find_packages(include=["stereo_plugin*"]), RESOURCES],
-    package_dir={RESOURCES: "resources"},
-    package_data={RESOURCES: ["**/*"]},
+    packages=[*find_packages(include=["stereo_plugin*"]), *FOLDERS],
+    package_dir=FOLDERS,
+    package_data={"stereo_plugin.resources": ["**/*"], "stereo_plugin.i18n": ["*.mo"]},
     include_package_data=False,
 )

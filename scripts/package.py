@@ -5,15 +5,18 @@ import sys
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
+from .translations import compile_catalogues
+
 ROOT = Path(__file__).resolve().parents[1]
 PLUGIN = "stereo_plugin"
 MAX_BYTES = 25_000_000  # the plugin repository's limit
 PUBLISHER_FIELDS = ("author", "email", "repository", "tracker", "homepage")
-_BESIDE = ("metadata.txt", "LICENSE", "README.md", "resources/**/*", "i18n/*.json")
+_BESIDE = ("metadata.txt", "LICENSE", "README.md", "resources/**/*", "i18n/*.mo")
 
 
 def package(folder: Path) -> Path:
     """One folder with the code, and what lies beside the code in a checkout."""
+    compile_catalogues()
     files = {path: path.relative_to(ROOT) for path in (ROOT / PLUGIN).rglob("*.py")}
     for pattern in _BESIDE:
         files |= {path: PLUGIN / path.relative_to(ROOT) for path in ROOT.glob(pattern)}

@@ -1,15 +1,16 @@
-"""Keeps the catalogues in i18n/ in step with the source.
+"""Keeps the gettext catalogues in i18n/ in step with the source.
 
-python -m scripts.translations LANGUAGE        prints the texts that it lacks, as JSON
-python -m scripts.translations LANGUAGE FILE   adds that JSON, filled in, and drops unused texts
+python -m scripts.translations              compiles each LANGUAGE.po to the .mo that is loaded
+python -m scripts.translations LANGUAGE     first updates that .po, and prints the texts it lacks
 """
 
 import ast
-import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from string import Formatter
+
+import polib
 
 from stereo_plugin.paths import PACKAGE, bundled
 from stereo_plugin.protocol.jobs import JOBS
@@ -54,22 +55,29 @@ def _declared_texts() -> Iterator[str]:
                 yield from declared.choices
 
 
-def main(language: str, additions: str | None = None) -> None:
-    path = bundled("i18n", f"{language}.json")
-    catalogue = json.loads(path.read_bytes()) if path.exists() else {"note": "", "texts": {}}
-    known, wanted = catalogue["texts"], source_texts()
-    if additions:
-        known |= json.loads(Path(additions).read_bytes())
-        catalogue["texts"] = {text: known[text] for text in wanted if known.get(text)}
-        path.write_text(_as_json(catalogue), "utf-8")
-    print(_as_json({text: "" for text in wanted if not known.get(text)}), end="")
+def update(path: Path) -> list[str]:
+    """Adds the source's new texts to a .po file and drops unused ones. Returns the untranslated."""
+    catalogue = polib.pofile(path, wrapwidth=0) if path.exists() else polib.POFile(wrapwidth=0)
+    catalogue.metadata |= {
+        "Project-Id-Version": "Stereo DSM",
+        "Language": path.stem,
+        "MIME-Version": "1.0",
+        "Content-Type": "text/plain; charset=UTF-8",
+        "Content-Transfer-Encoding": "8bit",
+    }
+    known = {entry.msgid: entry for entry in catalogue if not entry.obsolete}
+    catalogue[:] = [known.get(text) or polib.POEntry(msgid=text) for text in source_texts()]
+    catalogue.save(str(path), newline="\n")
+    return [entry.msgid for entry in catalogue if not entry.translated()]
 
 
-def _as_json(content: dict) -> str:
-    return json.dumps(content, indent=1, ensure_ascii=False) + "\n"
+def compile_catalogues() -> None:
+    for path in bundled("i18n").glob("*.po"):
+        polib.pofile(path).save_as_mofile(str(path.with_suffix(".mo")))
 
 
 if __name__ == "__main__":
-    if not 2 <= len(sys.argv) <= 3:
-        sys.exit(__doc__)
-    main(*sys.argv[1:])
+    for language in sys.argv[1:]:
+        for text in update(bundled("i18n", f"{language}.po")):
+            print(text)
+    compile_catalogues()

@@ -1,13 +1,11 @@
-"""The analyst's language. Catalogues are `i18n/<language>.json`, keyed by the English text."""
+"""The analyst's language, which is QGIS's."""
 
-import json
 import re
-from functools import cache
 from typing import Any
 
 from qgis.core import QgsApplication
 
-from .paths import bundled
+from .protocol.catalogues import catalogue
 from .protocol.jobs import JOBS
 from .protocol.messages import Message
 
@@ -25,7 +23,8 @@ def spoken(message: Message) -> str:
 
 def translate(english: str) -> str:
     """A text that is declared elsewhere, such as an option's label."""
-    return _FLAG.sub(_as_label, _catalogue().get(english) or english)
+    # gettext answers an empty text with the catalogue's header.
+    return english and _FLAG.sub(_as_label, catalogue(language()).gettext(english))
 
 
 def _as_label(flag: re.Match[str]) -> str:
@@ -41,10 +40,5 @@ def _as_label(flag: re.Match[str]) -> str:
 
 def language() -> str:
     """QGIS's language if there is a catalogue for it, else English."""
-    return QgsApplication.locale()[:2] if _catalogue() else "en"
-
-
-@cache
-def _catalogue() -> dict[str, str]:
-    path = bundled("i18n", f"{QgsApplication.locale()[:2]}.json")
-    return json.loads(path.read_text("utf-8"))["texts"] if path.is_file() else {}
+    code = QgsApplication.locale()[:2]
+    return code if catalogue(code).info() else "en"

@@ -7,12 +7,13 @@ from zipfile import ZipFile
 import tomllib
 
 from scripts.package import ROOT, metadata, package
+from scripts.translations import compile_catalogues
 from tests.evaluation.files import write_dsm
 
 RESOURCES = {
     f"stereo_plugin/{path.relative_to(ROOT).as_posix()}"
     for path in (ROOT / "resources").rglob("[!.]*.*")
-}
+} | {"stereo_plugin/i18n/de.mo"}
 MODULES = {path.relative_to(ROOT).as_posix() for path in (ROOT / "stereo_plugin").rglob("*.py")}
 
 
@@ -25,7 +26,8 @@ def test_the_zip_follows_the_plugin_repository(tmp_path):
 
 
 def test_the_wheel_carries_every_module_and_resource(tmp_path):
-    for name in ("stereo_plugin", "resources"):
+    compile_catalogues()
+    for name in ("stereo_plugin", "resources", "i18n"):
         shutil.copytree(ROOT / name, tmp_path / name)
     for name in ("pyproject.toml", "setup.py", "LICENSE"):
         shutil.copy(ROOT / name, tmp_path)

@@ -1,12 +1,12 @@
 """A page built as a tree, so that no text, whoever wrote it, can become markup."""
 
-import json
 from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement  # nosec B405: writes only
 
 from ....paths import bundled
+from ....protocol.catalogues import catalogue
 from ....protocol.messages import Message
 
 Text = Message | str
@@ -14,8 +14,7 @@ Text = Message | str
 
 class Page:
     def __init__(self, title: Message, language: str) -> None:
-        catalogue = bundled("i18n", f"{language}.json")
-        self._texts = json.loads(catalogue.read_bytes())["texts"] if catalogue.is_file() else {}
+        self._translate = catalogue(language).gettext
         self._root = Element("html", lang=language)
         head = SubElement(self._root, "head")
         SubElement(head, "meta", charset="utf-8")
@@ -25,7 +24,7 @@ class Page:
         self.body = SubElement(self._root, "body")
 
     def text(self, text: Text) -> str:
-        return text if isinstance(text, str) else text.text(lambda en: self._texts.get(en) or en)
+        return text if isinstance(text, str) else text.text(self._translate)
 
     def add(self, parent: Element, tag: str, text: Text = "", kind: str = "") -> Element:
         element = SubElement(parent, tag, {"class": kind} if kind else {})
