@@ -90,15 +90,23 @@ class PositionsDialog(_TableDialog):
         super().accept()
 
     def save(self, path: Path) -> Path:
-        """Rows hold whole paths: a bare name could look like a spreadsheet's formula."""
         with path.open("w", newline="", encoding="utf-8") as file:
-            rows = [[name, *self._position(row)] for row, name in enumerate(self._sources)]
+            rows = [[name, *self._position(row)] for row, name in enumerate(_names(self._sources))]
             csv.writer(file).writerows([["name", "x", "y", "z"], *rows])
         return path
 
     def _position(self, row: int) -> list[float]:
         cells = [self.table.item(row, column) for column in range(3)]
         return [_number(cell.text() if cell else "") for cell in cells]
+
+
+def _names(sources: list[str]) -> list[str]:
+    """File names, after as few folders as tell them apart. "./" keeps one from being a formula."""
+    parts = [Path(source).parts[1:] or (source,) for source in sources]
+    depth = 1
+    while len({each[-depth:] for each in parts}) < len(set(parts)):
+        depth += 1
+    return ["/".join([".", *each[-depth:]]) for each in parts]
 
 
 def _number(text: str) -> float:

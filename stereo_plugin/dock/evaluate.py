@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from qgis.PyQt.QtCore import QUrl
 from qgis.PyQt.QtGui import QDesktopServices
 from qgis.PyQt.QtWidgets import QAction, QVBoxLayout, QWidget
 
+from ..protocol.colours import score_colour
 from ..protocol.events import Result
 from ..protocol.jobs.changes import Changes
 from ..protocol.jobs.evaluate import ComparisonJob, Evaluate
@@ -19,7 +19,6 @@ from ..protocol.options import Job
 from ..translation import language, tr
 from .form import Form, option_names
 from .panel import Panel
-from .plot import COLOURS
 from .results import (
     Role,
     add_difference,
@@ -140,11 +139,10 @@ class EvaluatePanel(Panel):
             add_difference(job.difference, job.dsm, Path(self._report).stem)
 
         # Each surface takes the colour of its row in the table.
-        rows = zip(scores, cycle(COLOURS))
-        colours = [c for score, c in rows if score["role"] != "ortho_dem" and not score["aligned"]]
-        for source, colour in zip((job.dsm, *job.compare), colours):
+        rows = [i for i, s in enumerate(scores) if s["role"] != "ortho_dem" and not s["aligned"]]
+        for source, row in zip((job.dsm, *job.compare), rows):
             if layer := layer_of(source):
-                show_in_profiles(layer, colour)
+                show_in_profiles(layer, score_colour(row))
         for pick in self.form["references"].value() or []:
             if not isinstance(pick, str):
                 show_in_profiles(pick, "#808080")

@@ -1,14 +1,12 @@
 """A small line plot in the theme's colours."""
 
 import math
-from itertools import cycle
 
 from qgis.PyQt.QtCore import QPointF, QRectF, Qt
 from qgis.PyQt.QtGui import QColor, QPainter, QPaintEvent, QPen, QPolygonF
 from qgis.PyQt.QtWidgets import QWidget
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart.
-COLOURS = ("#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+from ..protocol.colours import score_colour
 
 Curve = list[tuple[float, float]]
 
@@ -23,7 +21,7 @@ class Plot(QWidget):
         self.setFixedHeight(lines_high * self.fontMetrics().height())
 
     def draw(self, curves: list[Curve]) -> None:
-        """Each curve takes the colour of its place in `COLOURS`."""
+        """Each curve takes the colour of the score in the same place."""
         self.curves = curves
         self.update()
 
@@ -55,8 +53,8 @@ class Plot(QWidget):
         for y in y_ticks:
             painter.drawLine(place(x_ticks[0], y), place(x_ticks[-1], y))
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        for curve, colour in zip(curves, cycle(COLOURS)):
-            painter.setPen(QPen(QColor(colour), 1.8))
+        for index, curve in enumerate(curves):
+            painter.setPen(QPen(QColor(score_colour(index)), 1.8))
             painter.drawPolyline(QPolygonF([place(*point) for point in curve]))
             if len(curve) <= 10:
                 for point in curve:

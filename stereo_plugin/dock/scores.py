@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from itertools import cycle
 from typing import Any
 
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtGui import QColor
 from qgis.PyQt.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem, QVBoxLayout, QWidget
 
+from ..protocol.colours import score_colour
 from ..translation import tr
-from .plot import COLOURS, Plot
+from .plot import Plot
 from .widgets import as_rich_text, shrinkable
 
 
@@ -47,10 +47,10 @@ class Scores(QWidget):
         table.setColumnCount(len(titles))
         table.setRowCount(2 * len(scores))
         table.setHorizontalHeaderLabels(titles)
-        for index, (score, colour) in enumerate(zip(scores, cycle(COLOURS))):
+        for index, score in enumerate(scores):
             name = QTableWidgetItem(_name(score))
             name.setToolTip(as_rich_text(name.text()))
-            name.setData(Qt.ItemDataRole.DecorationRole, QColor(colour))
+            name.setData(Qt.ItemDataRole.DecorationRole, QColor(score_colour(index)))
             table.setItem(2 * index, 0, name)
             table.setSpan(2 * index, 0, 1, len(titles))
             shares = [score["recall"], *(score["accuracy"][each] for each in distances)]

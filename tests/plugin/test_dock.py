@@ -1,12 +1,14 @@
 """The dock's work, clicked through with the real engine."""
 
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from osgeo import gdal
 from qgis.core import QgsRectangle
+from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtWidgets import QDialog, QMessageBox, QTableWidgetItem
 
 
@@ -83,7 +85,12 @@ def test_the_comparison_scores_each_model(analyst, dock, project, small_town):
     assert [row[0] for row in table_of(dock.evaluate.scores)][:2] == ["SGM", "Pretrained"]
     surfaces = [layer_named(project, name) for name in ("comparison_1_sgm", "comparison_2_fast")]
     lines = [layer.elevationProperties().profileLineSymbol().color() for layer in surfaces]
-    assert lines[0] != lines[1]
+    table = dock.evaluate.scores.table
+    marks = [table.item(row, 0).data(Qt.ItemDataRole.DecorationRole) for row in (0, 2)]
+    report = (dock.session.folder / "comparison.html").read_text("utf-8")
+    legend = {name: colour for colour, name in re.findall(r'color: (#\w+)">(\w+)</li>', report)}
+    assert lines[0] != lines[1] and lines == marks
+    assert [legend["SGM"], legend["Pretrained"]] == [line.name() for line in lines]
 
 
 def test_learning_ends_in_a_verdict_and_a_model_to_pick(analyst, dock, small_town):
@@ -172,6 +179,8 @@ def test_without_cameras_the_positions_can_be_typed(analyst, dock, small_town):
     analyst.await_check()
     assert dock.survey.problem is None
     assert not dock.images.without_cameras.isVisible()
+    saved = (dock.session.folder / "cameras.csv").read_text("utf-8").splitlines()[1:]
+    assert [row.partition(",")[0] for row in saved] == ["./1_01_ortho.tif", "./1_02_ortho.tif"]
 
 
 def test_without_cameras_there_are_parallax_and_calibration(analyst, dock, project, small_town):

@@ -1,5 +1,6 @@
 """What the dock does without the engine."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from stereo_plugin.dock.form import option_names
 from stereo_plugin.dock.plot import ticks
 from stereo_plugin.dock.reconstruct import preview_downscale
 from stereo_plugin.protocol.jobs.reconstruct import Reconstruct
+from tests.evaluation.files import write_dsm
 
 
 def test_a_disabled_button_says_what_is_missing(dock):
@@ -90,6 +92,23 @@ def test_settings_and_models_survive_moving_the_folder(analyst, dock, project, s
         output="dsm.tif",
     )
     assert dock.session.folder == moved / "out"
+
+
+def test_the_first_releases_settings_open_whole(dock, project, tmp_path):
+    """In this project, every field of the dock differs from its default."""
+    path = shutil.copy(Path(__file__).parents[1] / "fixtures/release_1/project.qgz", tmp_path)
+    left, dem = (write_dsm(tmp_path / name, [[1]]) for name in ("left.tif", "dem.tif"))
+    assert project.read(path)
+    stored = json.loads(project.readEntry("stereodsm", "dock")[0])["forms"]
+    forms = {key: form for panel in dock.panels for key, form in panel.forms.items()}
+    assert sum(map(len, stored.values())) == 79
+    assert {
+        key: {name: forms[key][name].state() for name in stored[key]} for key in stored
+    } == stored
+    assert dock.session.models == {str(tmp_path / "models/own.safetensors"): "own, round 1"}
+    job = dock.survey.job(Reconstruct, output="dsm.tif")
+    assert (job.images, job.ortho_dem) == ((left, str(tmp_path / "right.tif")), dem)
+    assert (job.downscale, job.principal_point) == (2, (1, 2))
 
 
 def test_only_a_change_touches_the_project(plugin, project, qtbot):
