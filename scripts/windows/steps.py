@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+import traceback
 from pathlib import Path
 from unittest.mock import MagicMock
 
@@ -130,11 +131,19 @@ def main(arguments: list[str]) -> None:
     if set(names) - set(steps):
         sys.exit(f"The steps are: {', '.join(steps)}. pytest's arguments follow --.")
     shutil.rmtree(WORK, ignore_errors=True)
+    failed = []
     for name in names or (["tests"] if for_pytest else steps):
         print(f"== {name}")
         start = time.monotonic()
-        steps[name](*(for_pytest if name == "tests" else ()))
-        print(f"== {name} passed in {time.monotonic() - start:.0f} s")
+        try:
+            steps[name](*(for_pytest if name == "tests" else ()))
+        except Exception:  # one failure does not hide the next
+            traceback.print_exc()
+            failed.append(name)
+        print(f"== {name} took {time.monotonic() - start:.0f} s")
+    if failed:
+        sys.exit(f"Failed: {', '.join(failed)}")
+    print("All steps passed.")
 
 
 if __name__ == "__main__":
