@@ -67,7 +67,7 @@ def tour(iface, plugin, folder, model):
     yield lambda: "kernels" in dock.status.progress.detail.text()
     began = clocks()
     dock.status.progress.cancel.click()
-    yield lambda: dock.session.plan is None
+    yield lambda: dock.session.pending is None
     seconds["From Cancel until the engine has ended"] = since(began)
     rows = [
         [name, *("" if each is None else f"{each:.3f}" for each in times)]

@@ -11,10 +11,10 @@ from stereo_plugin.engine.core.grid import Bounds, Grid
 from stereo_plugin.engine.formats.cameras import write_cameras
 from stereo_plugin.engine.formats.cog import CogWriter, write_cog
 from stereo_plugin.engine.synthetic.materials import Material, material_table, paint, texture_bank
-from stereo_plugin.engine.synthetic.planner import Relief, Terrain
+from stereo_plugin.engine.synthetic.planner import RandomTerrain, Relief
 from stereo_plugin.engine.synthetic.render import Pinhole
-from stereo_plugin.engine.synthetic.shapes import Plot, Solid, sheet, solid_triangles
-from stereo_plugin.engine.synthetic.survey import CRS, ORIGIN, Exposure
+from stereo_plugin.engine.synthetic.shapes import Plot, Solid, grid_triangles, solid_triangles
+from stereo_plugin.engine.synthetic.survey import CRS, ORIGIN, TrueExposure
 from stereo_plugin.engine.synthetic.town import from_above
 
 TEXTURE_AXES = np.array([[[0.8, 0.6, 0.5], [-0.6, 0.8, 0.5]]])  # no repeat falls along a row
@@ -51,13 +51,13 @@ def write_large_frames(
         rotation = Rotation.from_euler("XYZ", angles, degrees=True).as_matrix()
         cx, cy = (width - 1) / 2, (height - 1) / 2
         camera = Pinhole(centre, rotation, base / 0.3 / pixel, cx, cy, (height, width))
-        exposures.append(Exposure(f"1_{index + 1:02}", camera, tuple(angles)))
+        exposures.append(TrueExposure(f"1_{index + 1:02}", camera, tuple(angles)))
         frames.append(folder / f"{exposures[-1].name}.tif")
         grid = Grid.of_pixels(width, height)
         with CogWriter(frames[-1], grid, ("",) * bands, "uint8", None, driver="GTiff") as writer:
             for tile in grid.window.tiles(2048):
                 part = replace(camera, cx=cx - tile.col, cy=cy - tile.row, shape=tile.shape)
-                points, faces = part.look(triangles)
+                points, faces = part.visible_points(triangles)
                 seen = materials[faces]
                 grey = paint(
                     points, np.zeros_like(faces), TEXTURE_AXES, seen, table, bank, pixel, 0
@@ -72,10 +72,10 @@ def write_large_frames(
 
 
 def _landscape(rng: np.random.Generator, size: float) -> tuple[np.ndarray, np.ndarray]:
-    terrain = Terrain(rng, Relief(slope=0.02, hills=0.08))
+    terrain = RandomTerrain(rng, Relief(slope=0.02, hills=0.08))
     sheds = []
     for x, y in rng.uniform(-size / 2, size / 2, (round(size**2 / 4000) + 1, 2)):
         plot, ground = Plot(x, y, rng.uniform(0, 7), *rng.uniform(10, 30, 2)), terrain.height(x, y)
         sheds.append(Solid(plot, ground - 10, ground + rng.uniform(4, 12), 1, 1))
-    land, (built, materials) = sheet(terrain.grid(size)), solid_triangles(sheds)
+    land, (built, materials) = grid_triangles(terrain.grid(size)), solid_triangles(sheds)
     return np.concatenate([land, built]), np.append(np.zeros(len(land), np.int32), materials)

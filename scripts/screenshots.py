@@ -41,7 +41,7 @@ class Guide:
         panel.buttons[action].click()
 
     def finish(self, panel):
-        yield lambda: self.dock.session.plan is None and not self.dock.survey.is_checking()
+        yield lambda: self.dock.session.pending is None and not self.dock.survey.is_checking()
         if panel.problem.text():
             raise RuntimeError(panel.problem.text())
 

@@ -14,10 +14,10 @@ _FLAG = re.compile(r"(?<!\S)--([a-z]+(?:-[a-z]+)*)")
 
 def tr(template: str, /, **values: Any) -> str:
     """The plugin's own text. The template is a literal, so that it can be extracted."""
-    return spoken(Message(template, **values))
+    return localised(Message(template, **values))
 
 
-def spoken(message: Message) -> str:
+def localised(message: Message) -> str:
     return message.text(translate)
 
 

@@ -30,7 +30,7 @@ from ..protocol.events import (
 from ..protocol.messages import UserError
 from ..protocol.options import Job
 from ..runner.interpreter import find_engine
-from ..translation import spoken, tr, translate
+from ..translation import localised, tr, translate
 from .loaded_layers import LoadedLayers
 from .parameters import OUTPUT_KINDS, definition, offered_options
 from .styles import style_on_loading
@@ -41,10 +41,10 @@ def plugin_icon() -> QIcon:
     return QIcon(str(bundled("resources", "icons", "plugin.svg")))
 
 
-class Listener(QgsProcessingFeedback):
+class EventFeedback(QgsProcessingFeedback):
     """A feedback that also receives the job's events as they are."""
 
-    heard = pyqtSignal(object)
+    reported = pyqtSignal(object)
 
 
 class JobAlgorithm(QgsProcessingAlgorithm):
@@ -109,7 +109,7 @@ class JobAlgorithm(QgsProcessingAlgorithm):
                 )
         except UserError as error:
             self._show(Failure(error.code, error.message), feedback)
-            feedback.reportError(spoken(error.message), fatalError=True)
+            feedback.reportError(localised(error.message), fatalError=True)
             return False
         self._engine, self._layers = engine, LoadedLayers(context.project())
         self._written = {
@@ -142,34 +142,34 @@ class JobAlgorithm(QgsProcessingAlgorithm):
             self._layers.reopen()  # a job that was killed has not asked for it
         report(outcome)
         if isinstance(outcome, Failure):
-            raise QgsProcessingException(spoken(outcome.message))
+            raise QgsProcessingException(localised(outcome.message))
         self._values = outcome.values
-        return self._written | {"RESULT": json.loads(json.dumps(outcome.values, default=spoken))}
+        return self._written | {"RESULT": json.loads(json.dumps(outcome.values, default=localised))}
 
     def postProcessAlgorithm(
         self, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> dict[str, Any]:
-        # After a run in another thread, the context has forgotten what was asked of it before.
+        # After a run in another thread, the context has lost its layers to load.
         for path, details in self._to_load.items():
             context.addLayerToLoadOnCompletion(path, details)
         style_on_loading(self._job, self._values, context)
         return {}  # which keeps the results of processAlgorithm
 
     def _show(self, event: Event, feedback: QgsProcessingFeedback) -> None:
-        if isinstance(feedback, Listener):
-            feedback.heard.emit(event)
+        if isinstance(feedback, EventFeedback):
+            feedback.reported.emit(event)
         if isinstance(event, Progress):
-            if (stage := spoken(event.stage)) != self._stage:
+            if (stage := localised(event.stage)) != self._stage:
                 self._stage = stage
                 feedback.setProgressText(stage)
             feedback.setProgress(100 * event.done / (event.total or 1))
         elif isinstance(event, Note):
-            (feedback.pushWarning if event.warning else feedback.pushInfo)(spoken(event.message))
+            (feedback.pushWarning if event.warning else feedback.pushInfo)(localised(event.message))
         elif isinstance(event, DeviceUsed):
             feedback.pushInfo(device_text(event))
         elif isinstance(event, Result):
             for line in event.summary:
-                feedback.pushInfo(spoken(line))
+                feedback.pushInfo(localised(line))
 
 
 def device_text(used: DeviceUsed) -> str:

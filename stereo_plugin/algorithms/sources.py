@@ -1,4 +1,4 @@
-"""A QGIS layer as the engine can read it. A layer is more than its file, and may have none."""
+"""A QGIS layer as the engine can read it. It may have a filter, edits, or no file at all."""
 
 from __future__ import annotations
 

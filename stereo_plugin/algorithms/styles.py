@@ -19,7 +19,7 @@ from qgis.core import (
 from ..paths import bundled
 from ..protocol.options import Job
 
-_waiting: list[_Styler] = []  # Processing does not keep a post-processor's Python half alive
+_waiting: list[_Styler] = []  # Processing does not keep a post-processor's Python object alive
 
 
 def style_surface(layer: QgsRasterLayer, value_range: list[float] | None = None) -> None:
@@ -47,7 +47,7 @@ def style_ramp(layer: QgsRasterLayer, style: str, value_range: list[float] | Non
 
 
 def _rounded(low: float, high: float) -> tuple[float, float]:
-    """To what a legend should show, and never to an empty range."""
+    """The range rounded for a legend. An empty range is widened."""
     if not high > low:
         return (low, low + 1) if math.isfinite(low) else (0, 1)
     digits = 1 - math.floor(math.log10(high - low))

@@ -43,7 +43,7 @@ def job_of(
     parameters: dict[str, Any],
     context: QgsProcessingContext,
 ) -> Job:
-    """Reads layers, so it belongs in the main thread."""
+    """The job for these parameter values. It reads layers, so call it in the main thread."""
     values: dict[str, Any] = {}
     for name, declared, default in offered_options(kind):
         key = name.upper()

@@ -17,7 +17,7 @@ from qgis.PyQt.QtWidgets import (
     QWidget,
 )
 
-from ..translation import spoken, tr
+from ..translation import localised, tr
 from .widgets import Notice, Paragraph, Tone
 
 _SKIP = "-"
@@ -61,7 +61,7 @@ class ColumnsDialog(_TableDialog):
                 self.table.setItem(row, index, QTableWidgetItem(cell))
         self.table.resizeColumnsToContents()
         if preview["problem"]:
-            self.problem.say(spoken(preview["problem"]), Tone.WARNING)
+            self.problem.display(localised(preview["problem"]), Tone.WARNING)
         self.resize(820, 380)
 
     def columns(self) -> str:
@@ -85,7 +85,7 @@ class PositionsDialog(_TableDialog):
         for row, name in enumerate(self._names):
             if not all(map(math.isfinite, self._position(row))):
                 advice = tr("{image} needs three numbers, as in 1250.5.", image=name)
-                self.problem.say(advice, Tone.BAD)
+                self.problem.display(advice, Tone.BAD)
                 return
         super().accept()
 

@@ -30,21 +30,23 @@ from .results import (
 )
 from .scores import Scores
 from .session import Action, Session
-from .survey import Survey
+from .survey_check import SurveyCheck
 from .widgets import Tone, push_button, row_of
 
 
 class EvaluatePanel(Panel):
-    def __init__(self, session: Session, survey: Survey) -> None:
+    def __init__(self, session: Session, survey: SurveyCheck) -> None:
         super().__init__(session, tr("Evaluate"))
         self._survey = survey
         self._report = ""
         shown = option_names(Evaluate) - {"label", "report", "language"}
         folded = {"compare", "exclude", "difference", "csv", "json_file"}
-        self.form = self.keep("evaluate", Form(session, Evaluate, shown, folded))
+        self.form = self.save_with_project("evaluate", Form(session, Evaluate, shown, folded))
         self.form.set_default("difference", True)
         filters = option_names(Changes) - option_names(ComparisonJob)
-        self.filters = self.keep("changes", Form(session, Changes, filters, folded=filters))
+        self.filters = self.save_with_project(
+            "changes", Form(session, Changes, filters, folded=filters)
+        )
         self.filters.more.setTitle(tr("What counts as a change"))
 
         self.scores, self.outcome = Scores(), QWidget()
@@ -57,16 +59,16 @@ class EvaluatePanel(Panel):
         self.outcome.hide()
         self.add(self.form, self.filters, self.outcome, self.summary)
 
-        score = self.button(Action("score", tr("Score"), self._jobs, self._show, self._lacks))
+        score = self.button(Action("score", tr("Score"), self._jobs, self._show, self._missing))
         changes = Action(
-            "changes", tr("Changes"), self._change_jobs, self._show_changes, self._lacks
+            "changes", tr("Changes"), self._change_jobs, self._show_changes, self._missing
         )
         compare = Action(
             "compare",
             tr("Compare models"),
             self._comparison_jobs,
             self._show_comparison,
-            lambda: survey.lacks() or self._lacks_reference(),
+            lambda: survey.missing() or self._missing_reference(),
             resumable=True,
             help=tr(
                 "Reconstructs with SGM, the pretrained model and each learned one, and scores all."
@@ -80,12 +82,12 @@ class EvaluatePanel(Panel):
         super().clear_results()
         self.outcome.hide()
 
-    def _lacks(self) -> str:
+    def _missing(self) -> str:
         if not self.form["dsm"].value():
             return tr("Choose a DSM, or reconstruct one first.")
-        return self._lacks_reference()
+        return self._missing_reference()
 
-    def _lacks_reference(self) -> str:
+    def _missing_reference(self) -> str:
         return "" if self.form["references"].value() else tr("Tick or add the reference.")
 
     def _jobs(self) -> list[Job]:
@@ -169,4 +171,4 @@ class EvaluatePanel(Panel):
         if action := window.findChild(QAction, "mActionElevationProfile"):
             action.trigger()
         else:
-            self.problem.say(tr("Open an elevation profile from the View menu."))
+            self.problem.display(tr("Open an elevation profile from the View menu."))

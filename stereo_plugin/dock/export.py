@@ -25,7 +25,7 @@ class ExportPanel(Panel):
     def __init__(self, session: Session) -> None:
         super().__init__(session, tr("Export"))
         self._shifts: dict[str, list[float]] = {}
-        self.form = self.keep("export", Form(session, Export, option_names(Export)))
+        self.form = self.save_with_project("export", Form(session, Export, option_names(Export)))
         self.output = PathField(QgsFileWidget.StorageMode.SaveFile)
         self.output.editor.setConfirmOverwrite(False)  # asked on exporting, also for typed names
         self.output.editor.setFilter(tr("GeoTIFF (*.tif);;All files (*)"))
@@ -35,7 +35,7 @@ class ExportPanel(Panel):
         self.form.main.addRow(self.align)
         self.add(self.form, self.summary)
 
-        export = Action("export", tr("Export"), self._jobs, self._show, self._lacks)
+        export = Action("export", tr("Export"), self._jobs, self._show, self._missing)
         self.footer.addWidget(self.button(export))
         session.surface_made.connect(self.form["dsm"].set_value)
         session.shift_found.connect(self._shifts.__setitem__)
@@ -50,7 +50,7 @@ class ExportPanel(Panel):
         pick = self.form["dsm"].value() or ""
         return self._shifts.get(pick if isinstance(pick, str) else pick.source())
 
-    def _lacks(self) -> str:
+    def _missing(self) -> str:
         return "" if self.form["dsm"].value() else tr("Choose a DSM, or reconstruct one first.")
 
     def _jobs(self) -> list[Job]:

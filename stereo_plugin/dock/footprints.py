@@ -9,7 +9,7 @@ from qgis.gui import QgsMapCanvas, QgsRubberBand
 from qgis.PyQt.QtGui import QColor
 
 
-class Footprints:
+class FootprintOverlay:
     def __init__(self, canvas: QgsMapCanvas) -> None:
         self._canvas = canvas
         self.overlap = self._band(QColor(0, 158, 115), fill_opacity=60)

@@ -1,4 +1,4 @@
-"""The Images panel: the survey's images and geometry, and the check's verdict on them."""
+"""The Images panel: the survey's images and geometry, and what the check says about them."""
 
 from __future__ import annotations
 
@@ -17,15 +17,15 @@ from ..protocol.jobs.parallax import Parallax
 from ..protocol.jobs.sample import MakeSample
 from ..protocol.jobs.survey import SurveyJob
 from ..protocol.options import Job
-from ..translation import spoken, tr, translate
+from ..translation import localised, tr, translate
 from .cameras import ColumnsDialog, PositionsDialog
-from .footprints import Footprints
+from .footprints import FootprintOverlay
 from .form import Form, option_names
 from .panel import Panel
 from .results import Role, add_layer, new_group, raster
 from .sample import add_sample
 from .session import Action, Session
-from .survey import Survey
+from .survey_check import SurveyCheck
 from .widgets import Notice, Tone, push_button, row_of
 
 _CALIBRATION = option_names(CalibrationJob)
@@ -35,15 +35,17 @@ OPTIONS = _GEOMETRY | _CALIBRATION
 
 
 class ImagesPanel(Panel):
-    def __init__(self, session: Session, survey: Survey) -> None:
+    def __init__(self, session: Session, survey: SurveyCheck) -> None:
         super().__init__(session, tr("Images"))
         self._survey = survey
-        self.form = self.keep("images", survey.include(Form(session, SurveyJob, _GEOMETRY)))
-        self.calibration = self.keep(
+        self.form = self.save_with_project(
+            "images", survey.include(Form(session, SurveyJob, _GEOMETRY))
+        )
+        self.calibration = self.save_with_project(
             "calibration", survey.include(Form(session, CalibrationJob, _CALIBRATION))
         )
-        self.footprints = Footprints(session.iface.mapCanvas())
-        self.verdict = Notice()
+        self.footprints = FootprintOverlay(session.iface.mapCanvas())
+        self.check_notice = Notice()
         table = self.form["images"].editor
         table.setHeaderLabels([tr("Image"), tr("Camera")])
         table.setHeaderHidden(False)
@@ -53,10 +55,12 @@ class ImagesPanel(Panel):
         self.check_again = push_button(tr("Check again"), survey.check)
         self.footer.addLayout(row_of(self.button(sample), self.check_again))
         label = tr("Preview the file and map its columns")
-        columns = Action("columns", label, self._preview_jobs, self._ask_columns, self._lacks_file)
+        columns = Action(
+            "columns", label, self._preview_jobs, self._ask_columns, self._missing_file
+        )
         self.form["cameras"].row.addWidget(self.button(columns, "mActionOpenTable.svg"))
-        self.without_cameras = self._other_ways()
-        self.form.main.insertRow(1, self.verdict)
+        self.without_cameras = self._no_cameras_box()
+        self.form.main.insertRow(1, self.check_notice)
         self.form.main.insertRow(3, self.without_cameras)
         self.add(self.form, self.summary)
 
@@ -71,7 +75,7 @@ class ImagesPanel(Panel):
     def hideEvent(self, event: QHideEvent) -> None:
         self.footprints.draw(None)
 
-    def _other_ways(self) -> QGroupBox:
+    def _no_cameras_box(self) -> QGroupBox:
         box = QGroupBox(tr("Without a camera file"))
         self.type_positions = push_button(tr("Type positions…"), self._ask_positions)
         parallax = Action(
@@ -79,7 +83,7 @@ class ImagesPanel(Panel):
             tr("Parallax map"),
             self._parallax_jobs,
             self._show_parallax,
-            self._survey.lacks_images,
+            self._survey.missing_images,
             help=translate(Parallax.description),
         )
         column = QVBoxLayout(box)
@@ -91,22 +95,28 @@ class ImagesPanel(Panel):
         survey = self._survey
         calibrates = bool(survey.value("calibrate_on"))
         if survey.has_no_cameras() and calibrates:
-            self.verdict.say(tr("Reconstruct will first find the cameras from the reference."))
+            self.check_notice.display(
+                tr("Reconstruct will first find the cameras from the reference.")
+            )
         elif survey.has_no_cameras():
             why = tr(
                 "Cameras are needed, even for orthophotos: parallax becomes height only through "
                 "the places that the images were taken from."
             )
-            self.verdict.say(why, Tone.WARNING)
+            self.check_notice.display(why, Tone.WARNING)
         elif survey.problem:
             is_open = survey.problem.code == "kind_unclear"
-            self.verdict.say(spoken(survey.problem.message), Tone.WARNING if is_open else Tone.BAD)
+            self.check_notice.display(
+                localised(survey.problem.message), Tone.WARNING if is_open else Tone.BAD
+            )
         elif survey.result:
-            self.verdict.say("\n".join(map(spoken, survey.result.summary)), Tone.GOOD)
+            self.check_notice.display("\n".join(map(localised, survey.result.summary)), Tone.GOOD)
         elif survey.is_checking():
-            self.verdict.say(tr("Checking…"))
+            self.check_notice.display(tr("Checking…"))
         else:
-            self.verdict.say(tr("Tick two or more overlapping images, or add their folder."))
+            self.check_notice.display(
+                tr("Tick two or more overlapping images, or add their folder.")
+            )
         self.check_again.setEnabled(bool(survey.problem or survey.result))
         if not survey.is_checking():
             self.without_cameras.setVisible(survey.has_no_cameras() or calibrates)
@@ -135,7 +145,7 @@ class ImagesPanel(Panel):
         result = self._survey.result
         self.footprints.draw(result.values if result and self.isVisible() else None)
 
-    def _lacks_file(self) -> str:
+    def _missing_file(self) -> str:
         return "" if self.form["cameras"].value() else tr("Choose the orientation file first.")
 
     def _preview_jobs(self) -> list[Job]:
@@ -163,7 +173,7 @@ class ImagesPanel(Panel):
             self.form["columns"].set_value(None)
             self.form["crs"].set_value(checked["crs"])
 
-        dialog.accepted.connect(lambda: self.attempt(adopt))
+        dialog.accepted.connect(lambda: self.run_or_show_error(adopt))
         dialog.open()
 
     def _parallax_jobs(self) -> list[Job]:

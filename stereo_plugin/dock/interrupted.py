@@ -15,47 +15,49 @@ _VERSION = 1
 
 
 @dataclass(frozen=True)
-class Plan:
+class PendingJobs:
     """The jobs that remain of one of the dock's actions."""
 
     action: str
     jobs: tuple[Job, ...]
 
     @property
-    def goal(self) -> str:
-        """The file that it is all for."""
+    def output(self) -> str:
+        """The last job's output file."""
         last = self.jobs[-1]
         return getattr(last, "output", "") or getattr(last, "report", "")
 
 
-def unfinished() -> list[Plan]:
+def unfinished() -> list[PendingJobs]:
     stored = json.loads(QgsSettings().value(_SETTING, "") or "{}")
     if stored.get("version") != _VERSION:
         return []
     try:
-        plans = [
-            Plan(action, tuple(JOBS[command].from_values(values) for command, values in jobs))
+        runs = [
+            PendingJobs(
+                action, tuple(JOBS[command].from_values(values) for command, values in jobs)
+            )
             for action, jobs in stored["plans"]
         ]
     except (KeyError, TypeError, UserError):  # the jobs of another release
         return []
-    return [plan for plan in plans if not Path(plan.goal).exists()]  # resuming would replace it
+    return [run for run in runs if not Path(run.output).exists()]  # resuming would replace it
 
 
-def remember(plan: Plan) -> None:
-    _store([*_others(plan), plan])
+def remember(pending: PendingJobs) -> None:
+    _store([*_others(pending), pending])
 
 
-def forget(plan: Plan) -> None:
-    _store(_others(plan))
+def forget(pending: PendingJobs) -> None:
+    _store(_others(pending))
 
 
-def _others(plan: Plan) -> list[Plan]:
-    return [other for other in unfinished() if other.goal != plan.goal]
+def _others(pending: PendingJobs) -> list[PendingJobs]:
+    return [other for other in unfinished() if other.output != pending.output]
 
 
-def _store(plans: list[Plan]) -> None:
-    rows = [[plan.action, [[job.command, asdict(job)] for job in plan.jobs]] for plan in plans]
+def _store(runs: list[PendingJobs]) -> None:
+    rows = [[run.action, [[job.command, asdict(job)] for job in run.jobs]] for run in runs]
     settings = QgsSettings()
     settings.setValue(_SETTING, json.dumps({"version": _VERSION, "plans": rows}))
     settings.sync()

@@ -1,4 +1,4 @@
-"""The Learn panel: one button, a plain verdict, and the models that the project has so far."""
+"""The Learn panel: one button, a summary, and the models that the project has so far."""
 
 from __future__ import annotations
 
@@ -22,9 +22,9 @@ from ..protocol.options import Job
 from ..translation import tr
 from .form import Form, option_names
 from .panel import Panel
-from .plot import Plot
+from .plot import LinePlot
 from .session import Action, Session, free_path
-from .survey import Survey
+from .survey_check import SurveyCheck
 from .widgets import Paragraph, Tone, push_button, row_of, shrinkable
 
 _OWN = option_names(Learn) - option_names(SurveyJob) - {"pair", "range", "picture_folder"}
@@ -32,15 +32,15 @@ _PICTURE_PIXELS = 150
 
 
 class LearnPanel(Panel):
-    def __init__(self, session: Session, survey: Survey) -> None:
+    def __init__(self, session: Session, survey: SurveyCheck) -> None:
         super().__init__(session, tr("Learn"))
         self._survey = survey
         shown = _OWN | {"model"}
-        self.form = self.keep("learn", Form(session, Learn, shown, folded=shown))
+        self.form = self.save_with_project("learn", Form(session, Learn, shown, folded=shown))
         self.form.more.setTitle(tr("Method, rounds and time"))
         self.plots = {
-            "loss": Plot(tr("Loss over steps"), lines_high=8),
-            "kept": Plot(tr("Kept in % over steps"), lines_high=8),
+            "loss": LinePlot(tr("Loss over steps"), lines_high=8),
+            "kept": LinePlot(tr("Kept in % over steps"), lines_high=8),
         }
         self.pictures, self.models = _Pictures(), _Models(session)
         purpose = tr(
@@ -50,9 +50,9 @@ class LearnPanel(Panel):
         self.add(self.pictures, self.models)
 
         label = tr("Adapt to my imagery")
-        learn = Action("learn", label, self._jobs, self._show, self._lacks, resumable=True)
+        learn = Action("learn", label, self._jobs, self._show, self._missing, resumable=True)
         self.footer.addWidget(self.button(learn))
-        session.heard.connect(self._plot)
+        session.reported.connect(self._plot)
 
     def clear_results(self) -> None:
         super().clear_results()
@@ -61,10 +61,10 @@ class LearnPanel(Panel):
             plot.draw([[]])
             plot.setVisible(self.is_running())
 
-    def _lacks(self) -> str:
+    def _missing(self) -> str:
         if self._survey.has_no_cameras():
             return tr("Learning needs the cameras. Give them under Images.")
-        return self._survey.lacks()
+        return self._survey.missing()
 
     def _jobs(self) -> list[Job]:
         output = self.session.new_path("model", ".safetensors")

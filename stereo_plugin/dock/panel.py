@@ -1,4 +1,4 @@
-"""What all panels have: a scrolling body, and below it the buttons with what they lack."""
+"""What all panels have: a scrolling body, and below it the buttons and what they need."""
 
 from __future__ import annotations
 
@@ -21,9 +21,9 @@ from qgis.PyQt.QtWidgets import (
 from ..algorithms.algorithm import device_text
 from ..protocol.events import DeviceUsed, Event, Failure, Note, Result
 from ..protocol.messages import Message, UserError
-from ..translation import spoken, tr
+from ..translation import localised, tr
 from .form import Form
-from .interrupted import Plan
+from .interrupted import PendingJobs
 from .session import Action, Session
 from .widgets import Notice, Paragraph, Tone, as_rich_text, push_button, tool_button
 
@@ -54,7 +54,7 @@ class Panel(QWidget):
         column.addLayout(self.footer)
 
         session.started.connect(self._begin)
-        session.heard.connect(self._hear)
+        session.reported.connect(self._on_event)
         session.ended.connect(self._end)
 
     def add(self, *parts: QWidget | QLayout) -> None:
@@ -62,14 +62,13 @@ class Panel(QWidget):
             insert = self.body.insertLayout if isinstance(part, QLayout) else self.body.insertWidget
             insert(self.body.count() - 1, part)
 
-    def keep(self, key: str, form: Form) -> Form:
-        """Has a form saved with the project."""
+    def save_with_project(self, key: str, form: Form) -> Form:
         self.forms[key] = form
         form.changed.connect(self.session.changed)
         return form
 
     def button(self, action: Action, icon: str = "") -> QAbstractButton:
-        """The hint speaks for the button that is made first."""
+        """A button for the action. The panel's hint says what its first button needs."""
         self.session.actions[action.key] = action
         launch = partial(self.launch, action)
         button = (
@@ -79,18 +78,18 @@ class Panel(QWidget):
         return button
 
     def launch(self, action: Action) -> None:
-        if jobs := self.attempt(action.jobs):
-            self.session.start(Plan(action.key, tuple(jobs)))
+        if jobs := self.run_or_show_error(action.jobs):
+            self.session.start(PendingJobs(action.key, tuple(jobs)))
 
-    def attempt(self, step: Callable[[], Any]) -> Any:
-        """The step's result; or None, after showing what the analyst has to mend."""
-        self.problem.say("")
+    def run_or_show_error(self, step: Callable[[], Any]) -> Any:
+        """The step's result; or None, after showing why it failed."""
+        self.problem.display("")
         try:
             return step()
         except UserError as error:
-            self.complain(error.message)
+            self.show_error(error.message)
         except OSError as error:
-            self.complain(
+            self.show_error(
                 Message(
                     "Cannot write to {folder}: {cause}. Choose another results folder under "
                     "Reconstruct.",
@@ -105,33 +104,33 @@ class Panel(QWidget):
         text = as_rich_text(question)
         return QMessageBox.question(self, self.title, text, defaultButton=answers.No) == answers.Yes
 
-    def complain(self, message: Message) -> None:
-        self.problem.say(spoken(message), Tone.BAD)
+    def show_error(self, message: Message) -> None:
+        self.problem.display(localised(message), Tone.BAD)
         if not self.isVisible():
-            self.session.iface.messageBar().pushCritical("Stereo DSM", escape(spoken(message)))
+            self.session.iface.messageBar().pushCritical("Stereo DSM", escape(localised(message)))
 
     def refresh(self) -> None:
         hints = []
         for key, button in self.buttons.items():
             action = self.session.actions[key]
-            lacks = action.lacks()
-            if self.session.plan is not None:
-                lacks = tr("Wait for the running job, or cancel it.")
-            button.setEnabled(not lacks)
-            button.setToolTip(as_rich_text(lacks or action.help or action.label))
-            hints.append(lacks)
-        self.hint.say("" if self.is_running() else hints[0])
+            missing = action.missing()
+            if self.session.pending is not None:
+                missing = tr("Wait for the running job, or cancel it.")
+            button.setEnabled(not missing)
+            button.setToolTip(as_rich_text(missing or action.help or action.label))
+            hints.append(missing)
+        self.hint.display("" if self.is_running() else hints[0])
 
     def is_running(self) -> bool:
-        return self.session.plan is not None and self.session.plan.action in self.buttons
+        return self.session.pending is not None and self.session.pending.action in self.buttons
 
     def clear_results(self) -> None:
-        self.summary.say("")
-        self.problem.say("")
+        self.summary.display("")
+        self.problem.display("")
 
     def show_summary(self, lines: list[Message], tone: Tone = Tone.GOOD) -> None:
-        texts = dict.fromkeys(filter(None, [*map(spoken, lines), *self._warnings, self._device]))
-        self.summary.say("\n".join(texts), Tone.WARNING if self._warnings else tone)
+        texts = dict.fromkeys(filter(None, [*map(localised, lines), *self._warnings, self._device]))
+        self.summary.display("\n".join(texts), Tone.WARNING if self._warnings else tone)
 
     def reveal(self, widget: QWidget) -> None:
         """Scrolls a widget to the top, once the layout has made room for it."""
@@ -146,9 +145,9 @@ class Panel(QWidget):
             self._warnings, self._device = [], ""
             self.clear_results()
 
-    def _hear(self, event: Event) -> None:
+    def _on_event(self, event: Event) -> None:
         if self.is_running() and isinstance(event, Note) and event.warning:
-            self._warnings.append(spoken(event.message))
+            self._warnings.append(localised(event.message))
         elif self.is_running() and isinstance(event, DeviceUsed):
             self._device = device_text(event)
 
@@ -160,6 +159,6 @@ class Panel(QWidget):
                 done = tr("Finished: {action}", action=self.session.actions[key].label)
                 self.session.iface.messageBar().pushSuccess("Stereo DSM", done)
         elif outcome.code == "cancelled":
-            self.problem.say(spoken(outcome.message))
+            self.problem.display(localised(outcome.message))
         else:
-            self.complain(outcome.message)
+            self.show_error(outcome.message)

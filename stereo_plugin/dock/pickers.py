@@ -1,4 +1,4 @@
-"""Fields for inputs that may be layers of the project or files. They never choose by themselves."""
+"""Fields for inputs that may be layers of the project or files. Nothing is preselected."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ class LayerField(Field):
         super().__init__(box, box.currentIndexChanged)
         self._kind = kind
         self._file = ""
-        box.model().rowsAboutToBeRemoved.connect(self._let_go)
+        box.model().rowsAboutToBeRemoved.connect(self._clear_if_removed)
         self.row.addWidget(tool_button("…", tr("Choose a file"), self._browse))
 
     def value(self) -> Pick | None:
@@ -88,8 +88,8 @@ class LayerField(Field):
     def restore(self, state: dict[str, str] | None) -> None:
         self.set_value(_restored(state) if state else None)
 
-    def _let_go(self, parent: QModelIndex, first: int, last: int) -> None:
-        """The box would move on to a neighbour, and a wrong DEM gives plausible heights."""
+    def _clear_if_removed(self, parent: QModelIndex, first: int, last: int) -> None:
+        """Qt would select a neighbouring layer, and a wrong DEM gives plausible heights."""
         if first <= self.editor.currentIndex() <= last:
             self.editor.setCurrentIndex(0)
 

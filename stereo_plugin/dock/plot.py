@@ -13,7 +13,7 @@ Curve = list[tuple[float, float]]
 _Align = Qt.AlignmentFlag
 
 
-class Plot(QWidget):
+class LinePlot(QWidget):
     def __init__(self, title: str, lines_high: int) -> None:
         super().__init__(accessibleName=title)
         self.curves: list[Curve] = []

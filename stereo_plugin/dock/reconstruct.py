@@ -19,14 +19,14 @@ from ..protocol.events import Result
 from ..protocol.jobs.reconstruct import Reconstruct
 from ..protocol.messages import Message
 from ..protocol.options import Job
-from ..translation import spoken, tr
+from ..translation import localised, tr
 from . import images
 from .fields import PathField
 from .form import Form, option_names
 from .panel import Panel
 from .results import add_surface, use_as_terrain
 from .session import Action, Session
-from .survey import Survey
+from .survey_check import SurveyCheck
 from .widgets import Notice, as_rich_text, row_of
 
 _PREVIEW_PIXELS = 2e6
@@ -34,26 +34,28 @@ _MOST_DOWNSCALE = 16
 
 
 class ReconstructPanel(Panel):
-    def __init__(self, session: Session, survey: Survey) -> None:
+    def __init__(self, session: Session, survey: SurveyCheck) -> None:
         super().__init__(session, tr("Reconstruct"))
         self._survey = survey
         own = option_names(Reconstruct) - images.OPTIONS
-        self.form = self.keep("reconstruct", survey.include(Form(session, Reconstruct, own)))
+        self.form = self.save_with_project(
+            "reconstruct", survey.include(Form(session, Reconstruct, own))
+        )
         self.folder = PathField(QgsFileWidget.StorageMode.GetDirectory)
         self.folder.changed.connect(self._use_folder)
         self.form.add_extra("folder", tr("Results folder"), self.folder)
-        self.forecast = Notice()
-        self.add(self.form, self.forecast, self.summary)
+        self.estimate = Notice()
+        self.add(self.form, self.estimate, self.summary)
 
         whole = Action(
-            "reconstruct", tr("Reconstruct"), self._jobs, self._show, survey.lacks, resumable=True
+            "reconstruct", tr("Reconstruct"), self._jobs, self._show, survey.missing, resumable=True
         )
         preview = Action(
             "preview",
             tr("Preview this view"),
             self._preview_jobs,
             self._show_preview,
-            self._lacks_for_preview,
+            self._missing_for_preview,
         )
         run = self.button(whole)
         self.footer.addLayout(row_of(self.button(preview), run))
@@ -65,7 +67,7 @@ class ReconstructPanel(Panel):
         line.setPlaceholderText(str(self.session.folder))
         line.setToolTip(as_rich_text(str(self.session.folder)))
         checked = None if self._survey.problem or self.summary.text() else self._survey.result
-        self.forecast.say("\n".join(map(spoken, checked.summary)) if checked else "")
+        self.estimate.display("\n".join(map(localised, checked.summary)) if checked else "")
 
     def _use_folder(self) -> None:
         self.session.chosen_folder = self.folder.value() or ""
@@ -75,8 +77,8 @@ class ReconstructPanel(Panel):
         extras = self.form.outputs(output)
         return [self._survey.job(Reconstruct, output=str(output), **extras)]
 
-    def _lacks_for_preview(self) -> str:
-        return tr("Wait for the check.") if self._survey.is_checking() else self._survey.lacks()
+    def _missing_for_preview(self) -> str:
+        return tr("Wait for the check.") if self._survey.is_checking() else self._survey.missing()
 
     def _preview_jobs(self) -> list[Job]:
         canvas = self.session.iface.mapCanvas()

@@ -93,7 +93,7 @@ def add_surface(
 
 
 def add_point_cloud(path: str, group: QgsLayerTreeGroup) -> QgsPointCloudLayer | None:
-    """Unticked. Not every QGIS is built with PDAL."""
+    """Adds it unticked. Returns None where QGIS is built without PDAL."""
     cloud = QgsPointCloudLayer(path, Path(path).stem, "pdal")
     return add_layer(cloud, group, shown=False) if cloud.isValid() else None
 

@@ -11,7 +11,7 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QObject, pyqtSignal
 
-from ..algorithms.algorithm import Listener
+from ..algorithms.algorithm import EventFeedback
 from ..algorithms.provider import PROVIDER_ID
 from ..algorithms.values import parameters_of
 from ..protocol.events import Event, Failure, Result
@@ -21,30 +21,30 @@ from ..runner.child import CANCELLED
 
 
 def start_task(task: QgsTask) -> None:
-    # The manager keeps only a task's C++ half. A property is hidden from the garbage collector,
-    # so it keeps the rest for just as long, even past the unloading of the plugin.
-    task.setProperty("python_half", SimpleNamespace(task=task))
+    # The manager owns only the C++ object. A Qt property keeps the Python object alive for as
+    # long, even after the plugin is unloaded: the garbage collector cannot see that cycle.
+    task.setProperty("python_object", SimpleNamespace(task=task))
     QgsApplication.taskManager().addTask(task)
 
 
 class Run(QObject):
-    """Emits `heard` for each event on the way, and then `ended` once, with the outcome."""
+    """Emits `reported` for each event on the way, and then `ended` once, with the outcome."""
 
-    heard = pyqtSignal(object)
+    reported = pyqtSignal(object)
     ended = pyqtSignal(object)
 
     def __init__(self, job: Job, parent: QObject) -> None:
         super().__init__(parent)
         self.job = job
         self._outcome: Result | Failure | None = None
-        self._feedback = Listener()
-        self._feedback.heard.connect(self._hear)
+        self._feedback = EventFeedback()
+        self._feedback.reported.connect(self._on_event)
 
     def start(self, hidden: bool = False) -> None:
         flags = QgsTask.Flag.CanCancel | QgsTask.Flag.Silent
         if hidden:
             flags |= QgsTask.Flag.Hidden | QgsTask.Flag.CancelWithoutPrompt
-        task = _Task(self.job, self._feedback, flags)
+        task = _JobTask(self.job, self._feedback, flags)
         if task.isCanceled():  # it could not be prepared
             self._end()
             return
@@ -56,15 +56,15 @@ class Run(QObject):
         self._feedback.cancel()
 
     def abandon(self) -> None:
-        """Cancels, and is never heard from again."""
+        """Cancels the job, and emits no more signals."""
         self.blockSignals(True)
         self.cancel()
 
-    def _hear(self, event: Event) -> None:
+    def _on_event(self, event: Event) -> None:
         if isinstance(event, (Result, Failure)):
             self._outcome = event
         else:
-            self.heard.emit(event)
+            self.reported.emit(event)
 
     def _end(self) -> None:
         if self._outcome is None and not self._feedback.isCanceled():
@@ -75,10 +75,10 @@ class Run(QObject):
         self.deleteLater()
 
 
-class _Task(QgsProcessingAlgRunnerTask):
+class _JobTask(QgsProcessingAlgRunnerTask):
     """Holds what its thread uses, so that it may outlive the dock."""
 
-    def __init__(self, job: Job, feedback: Listener, flags: QgsTask.Flags) -> None:
+    def __init__(self, job: Job, feedback: EventFeedback, flags: QgsTask.Flags) -> None:
         context = QgsProcessingContext()
         context.setProject(QgsProject.instance())
         registry = QgsApplication.processingRegistry()

@@ -10,7 +10,7 @@ from qgis.PyQt.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem, QVB
 
 from ..protocol.colours import score_colour
 from ..translation import tr
-from .plot import Plot
+from .plot import LinePlot
 from .widgets import as_rich_text, shrinkable
 
 
@@ -26,7 +26,7 @@ class Scores(QWidget):
         self.table.setTabKeyNavigation(False)
         self.table.setWordWrap(False)
         self.table.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.plot = Plot(tr("Accuracy in % over distance in m"), lines_high=9)
+        self.plot = LinePlot(tr("Accuracy in % over distance in m"), lines_high=9)
         column = QVBoxLayout(self)
         column.setContentsMargins(0, 0, 0, 0)
         column.addWidget(self.table)

@@ -14,7 +14,7 @@ from qgis.PyQt.QtCore import QObject, QStandardPaths, pyqtSignal
 from ..protocol.events import Failure, Result
 from ..protocol.options import Job
 from . import interrupted
-from .interrupted import Plan
+from .interrupted import PendingJobs
 from .run import Run
 
 # Other failures lie in the inputs, so the same job would only fail again.
@@ -45,15 +45,15 @@ class Action:
     label: str
     jobs: Callable[[], list[Job]]
     show: Callable[[Any, Result], None]
-    lacks: Callable[[], str] = str  # what is missing, in a sentence
+    missing: Callable[[], str] = str  # what is missing, in a sentence
     resumable: bool = False
     help: str = ""
 
 
 class Session(QObject):
     started = pyqtSignal(str)  # the action's key
-    job_started = pyqtSignal(object)  # the plan that remains, this job first
-    heard = pyqtSignal(object)
+    job_started = pyqtSignal(object)  # the pending jobs, this one first
+    reported = pyqtSignal(object)
     ended = pyqtSignal(str, object)  # the action's key and its last outcome
     changed = pyqtSignal()  # anything that a button's readiness may depend on
     models_changed = pyqtSignal()
@@ -68,7 +68,7 @@ class Session(QObject):
         self.actions: dict[str, Action] = {}
         self.models: dict[str, str] = {}  # what each file is called in the lists
         self.chosen_folder = ""
-        self.plan: Plan | None = None
+        self.pending: PendingJobs | None = None
         self._run: Run | None = None
 
     @property
@@ -91,10 +91,10 @@ class Session(QObject):
         del self.models[path]
         self.models_changed.emit()
 
-    def start(self, plan: Plan) -> None:
-        self.plan = plan
-        self.started.emit(plan.action)
-        self._run_first(plan)
+    def start(self, pending: PendingJobs) -> None:
+        self.pending = pending
+        self.started.emit(pending.action)
+        self._run_first(pending)
         self.changed.emit()
 
     def cancel(self) -> None:
@@ -103,34 +103,34 @@ class Session(QObject):
 
     def abandon(self) -> None:
         """Stops the running action, whose results no longer have a project to go to."""
-        if self._run is not None and self.plan is not None:
+        if self._run is not None and self.pending is not None:
             self._run.abandon()
-            self._end(self.plan, None)
+            self._end(self.pending, None)
 
-    def _run_first(self, plan: Plan) -> None:
-        self.plan = plan
-        if self.actions[plan.action].resumable:
-            interrupted.remember(plan)
-        self._run = Run(plan.jobs[0], self)
-        self._run.heard.connect(self.heard)
-        self._run.ended.connect(lambda outcome: self._advance(plan, outcome))
-        self.job_started.emit(plan)
+    def _run_first(self, pending: PendingJobs) -> None:
+        self.pending = pending
+        if self.actions[pending.action].resumable:
+            interrupted.remember(pending)
+        self._run = Run(pending.jobs[0], self)
+        self._run.reported.connect(self.reported)
+        self._run.ended.connect(lambda outcome: self._advance(pending, outcome))
+        self.job_started.emit(pending)
         self._run.start()
 
-    def _advance(self, plan: Plan, outcome: Result | Failure) -> None:
-        job, *later = plan.jobs
+    def _advance(self, pending: PendingJobs, outcome: Result | Failure) -> None:
+        job, *later = pending.jobs
         try:
             if isinstance(outcome, Result):
-                self.actions[plan.action].show(job, outcome)
+                self.actions[pending.action].show(job, outcome)
         finally:
             if isinstance(outcome, Result) and later:
-                self._run_first(Plan(plan.action, tuple(later)))
+                self._run_first(PendingJobs(pending.action, tuple(later)))
             else:
                 if isinstance(outcome, Result) or outcome.code not in _RESUMABLE_CODES:
-                    interrupted.forget(plan)
-                self._end(plan, outcome)
+                    interrupted.forget(pending)
+                self._end(pending, outcome)
 
-    def _end(self, plan: Plan, outcome: Result | Failure | None) -> None:
-        self.plan = self._run = None
-        self.ended.emit(plan.action, outcome)
+    def _end(self, pending: PendingJobs, outcome: Result | Failure | None) -> None:
+        self.pending = self._run = None
+        self.ended.emit(pending.action, outcome)
         self.changed.emit()

@@ -18,7 +18,7 @@ from ..protocol.messages import UserError
 from ..runner import host, installer
 from ..runner.child import CANCELLED, run_job
 from ..runner.interpreter import Interpreter, find_engine, interpreter_at, use_python
-from ..translation import spoken, tr
+from ..translation import localised, tr
 from .fields import PathField
 from .run import start_task
 from .status import ProgressStrip
@@ -69,7 +69,7 @@ class SetupPage(QWidget):
             tr("The engine runs in {python}.", python=engine.executable)
             if engine
             else tr("Stereo DSM computes in an engine of its own, which is not installed yet."),
-            spoken(obstacle)
+            localised(obstacle)
             if obstacle
             else tr(
                 "Installing it needs no administrator, and leaves QGIS's own packages as they are."
@@ -81,7 +81,7 @@ class SetupPage(QWidget):
             )
         self.install.setVisible(not obstacle)
         self.offline.setVisible(not obstacle and host.can_host_engine())  # GDAL has no wheels
-        self.advice.say("\n\n".join(lines))
+        self.advice.display("\n\n".join(lines))
         is_idle = self._task is None
         for button in (self.install, self.other_python):
             button.setEnabled(is_idle)
@@ -106,9 +106,9 @@ class SetupPage(QWidget):
 
     def _begin(self, title: str, step: Step) -> None:
         self._task = _Task(title, step)
-        self._task.heard.connect(self.progress.hear)
+        self._task.reported.connect(self.progress.show_event)
         self._task.ended.connect(self._end)
-        self.notice.say("")
+        self.notice.display("")
         self.progress.begin(title)
         self._refresh()
         start_task(self._task)
@@ -117,18 +117,18 @@ class SetupPage(QWidget):
         if isinstance(outcome, Result):
             if self._candidate is not None:
                 use_python(self._candidate)
-            lines = [tr("The engine is ready."), *map(spoken, outcome.summary)]
-            self.notice.say("\n".join(lines), Tone.GOOD)
+            lines = [tr("The engine is ready."), *map(localised, outcome.summary)]
+            self.notice.display("\n".join(lines), Tone.GOOD)
         else:
             tone = Tone.PLAIN if outcome.code == "cancelled" else Tone.BAD
-            self.notice.say(spoken(outcome.message), tone)
+            self.notice.display(localised(outcome.message), tone)
         self._task = self._candidate = None
         self.progress.hide()
         self._refresh()
 
 
 class _Task(QgsTask):
-    heard = pyqtSignal(object)
+    reported = pyqtSignal(object)
     ended = pyqtSignal(object)
 
     def __init__(self, title: str, step: Step) -> None:
@@ -138,7 +138,7 @@ class _Task(QgsTask):
 
     def run(self) -> bool:
         try:
-            self._outcome = self._step(self.heard.emit, self.isCanceled)
+            self._outcome = self._step(self.reported.emit, self.isCanceled)
         except UserError as error:
             self._outcome = Failure(error.code, error.message)
         return isinstance(self._outcome, Result)

@@ -7,9 +7,9 @@ from qgis.PyQt.QtWidgets import QProgressBar, QPushButton, QVBoxLayout, QWidget
 
 from ..algorithms.algorithm import device_text
 from ..protocol.events import DeviceUsed, Event, Progress
-from ..translation import spoken, tr, translate
+from ..translation import localised, tr, translate
 from . import interrupted
-from .interrupted import Plan
+from .interrupted import PendingJobs
 from .session import Session
 from .widgets import Notice, Paragraph, Tone, as_rich_text, push_button, row_of
 
@@ -24,7 +24,7 @@ class ProgressStrip(QWidget):
         self.stage, self.detail, self.bar = Paragraph(), Paragraph(), QProgressBar()
         self.cancel = QPushButton(tr("Cancel"))
         self._device = self._stage = self._prefix = ""
-        self._since = 0.0, 0.0  # when the stage was first heard of, and its share then
+        self._since = 0.0, 0.0  # when the stage was first reported, and its share then
         column = QVBoxLayout(self)
         column.setContentsMargins(6, 0, 6, 4)
         column.addWidget(self.stage)
@@ -34,23 +34,25 @@ class ProgressStrip(QWidget):
 
     def begin(self, title: str, prefix: str = "") -> None:
         self._device, self._stage, self._prefix = "", "", prefix
-        self.stage.say(prefix + title)
-        self.detail.say(" ")
+        self.stage.display(prefix + title)
+        self.detail.display(" ")
         self.bar.setRange(0, 0)
         self.show()
 
-    def hear(self, event: Event) -> None:
+    def show_event(self, event: Event) -> None:
         if isinstance(event, DeviceUsed):
             self._device = device_text(event)
-            self.detail.say(self._device)
+            self.detail.display(self._device)
         elif isinstance(event, Progress):
             share = min(event.done / (event.total or 1), 1)
-            if (stage := spoken(event.stage)) != self._stage:
+            if (stage := localised(event.stage)) != self._stage:
                 self._stage, self._since = stage, (time.monotonic(), share)
-            self.stage.say(self._prefix + stage)
+            self.stage.display(self._prefix + stage)
             self.bar.setRange(0, 1000)
             self.bar.setValue(round(1000 * share))
-            self.detail.say(" · ".join(filter(None, [self._time_left(share), self._device])) or " ")
+            self.detail.display(
+                " · ".join(filter(None, [self._time_left(share), self._device])) or " "
+            )
 
     def _time_left(self, share: float) -> str:
         # Measured from the stage's first event, as a resumed one starts part-way.
@@ -85,33 +87,33 @@ class Status(QWidget):
         column.addWidget(self.offer)
 
         session.job_started.connect(self._begin)
-        session.heard.connect(self.progress.hear)
-        session.ended.connect(self._rest)
-        self._rest()
+        session.reported.connect(self.progress.show_event)
+        session.ended.connect(self._show_idle)
+        self._show_idle()
 
-    def _begin(self, plan: Plan) -> None:
-        self._steps = self._steps or len(plan.jobs)
-        step = self._steps - len(plan.jobs) + 1
+    def _begin(self, pending: PendingJobs) -> None:
+        self._steps = self._steps or len(pending.jobs)
+        step = self._steps - len(pending.jobs) + 1
         prefix = f"{step}/{self._steps}  " if self._steps > 1 else ""
         self.offer.hide()
-        self.progress.begin(translate(plan.jobs[0].title), prefix)
+        self.progress.begin(translate(pending.jobs[0].title), prefix)
 
-    def _rest(self) -> None:
+    def _show_idle(self) -> None:
         self._steps = 0
         self.progress.hide()
-        plans = interrupted.unfinished()
-        self.offer.setVisible(bool(plans))
-        if plans:
-            goal = Path(plans[-1].goal)
-            self._offer_text.say(tr("{file} is unfinished.", file=goal.name), Tone.WARNING)
-            self._offer_text.setToolTip(as_rich_text(str(goal)))
+        runs = interrupted.unfinished()
+        self.offer.setVisible(bool(runs))
+        if runs:
+            output = Path(runs[-1].output)
+            self._offer_text.display(tr("{file} is unfinished.", file=output.name), Tone.WARNING)
+            self._offer_text.setToolTip(as_rich_text(str(output)))
 
     def _resume(self) -> None:
-        self._rest()
-        for plan in interrupted.unfinished()[-1:]:
-            self._session.start(plan)
+        self._show_idle()
+        for pending in interrupted.unfinished()[-1:]:
+            self._session.start(pending)
 
     def _dismiss(self) -> None:
-        for plan in interrupted.unfinished()[-1:]:
-            interrupted.forget(plan)
-        self._rest()
+        for pending in interrupted.unfinished()[-1:]:
+            interrupted.forget(pending)
+        self._show_idle()

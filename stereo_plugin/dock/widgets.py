@@ -37,20 +37,20 @@ class Paragraph(QLabel):
         if not text:
             self.hide()
 
-    def say(self, text: str) -> None:
+    def display(self, text: str) -> None:
         self.setText(text)
         self.setVisible(bool(text))
 
 
 class Notice(Paragraph):
-    def say(self, text: str, tone: Tone = Tone.PLAIN) -> None:
+    def display(self, text: str, tone: Tone = Tone.PLAIN) -> None:
         self.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.setStyleSheet(
             f"QLabel {{ background: rgba({tone.value}, 40); padding: 4px;"
             f" border-left: 3px solid rgb({tone.value}); }}"
         )
         # Paths may break after any separator.
-        super().say(re.sub(r"(?<=\w[/\\])(?=[^\s/\\]{3})", "\N{ZERO WIDTH SPACE}", text))
+        super().display(re.sub(r"(?<=\w[/\\])(?=[^\s/\\]{3})", "\N{ZERO WIDTH SPACE}", text))
 
 
 def as_rich_text(text: str) -> str:

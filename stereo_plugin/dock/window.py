@@ -19,7 +19,7 @@ from .reconstruct import ReconstructPanel
 from .session import Session
 from .setup import SetupPage
 from .status import Status
-from .survey import Survey
+from .survey_check import SurveyCheck
 
 _ENTRY = "dock"
 _VERSION = 1
@@ -36,7 +36,7 @@ class Dock(QgsDockWidget):
         super().__init__("Stereo DSM")
         self.setObjectName("StereoDsmDock")
         self.session = Session(iface, self)
-        self.survey = Survey(self.session)
+        self.survey = SurveyCheck(self.session)
         self.images = ImagesPanel(self.session, self.survey)
         self.reconstruct = ReconstructPanel(self.session, self.survey)
         self.learn = LearnPanel(self.session, self.survey)
@@ -72,7 +72,7 @@ class Dock(QgsDockWidget):
         for form in self._forms.values():
             form.changed.connect(self._note_change)
         self.session.models_changed.connect(self._note_change)
-        self.session.started.connect(self._turn_to)
+        self.session.started.connect(self._show_tab_of)
         project = QgsProject.instance()
         self._watches = [
             (project.writeProject, self._save),
@@ -87,7 +87,7 @@ class Dock(QgsDockWidget):
         self.pages.setCurrentWidget(self.setup)
 
     def shut_down(self) -> None:
-        """Ends whatever runs, and lets go of the project and the map."""
+        """Ends whatever runs, and disconnects from the project and the map."""
         for signal, slot in self._watches:
             signal.disconnect(slot)
         self.session.abandon()
@@ -99,7 +99,7 @@ class Dock(QgsDockWidget):
         self.pages.setCurrentIndex(0)
         self.survey.check()
 
-    def _turn_to(self, action: str) -> None:
+    def _show_tab_of(self, action: str) -> None:
         self.tabs.setCurrentWidget(next(panel for panel in self.panels if action in panel.buttons))
 
     def _state(self) -> dict[str, Any]:

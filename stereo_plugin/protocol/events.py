@@ -73,7 +73,7 @@ _TYPES = {kind.__name__: kind for kind in (*get_args(Event), Message)}
 
 
 def ignore(event: Event) -> None:
-    """The `Report` of a caller that does not listen."""
+    """The `Report` of a caller that wants no events."""
 
 
 def plain(value: Any) -> Any:

@@ -110,7 +110,7 @@ class Analyst:
         self.click(panel.buttons[action])
 
     def finish(self):
-        self.qtbot.waitUntil(lambda: self.dock.session.plan is None, timeout=300_000)
+        self.qtbot.waitUntil(lambda: self.dock.session.pending is None, timeout=300_000)
 
     def run(self, panel, action):
         self.start(panel, action)

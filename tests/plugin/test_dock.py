@@ -59,7 +59,7 @@ def test_from_layers_to_scores_and_export(analyst, dock, project, small_town):
     dock.export.align.setChecked(True)
     dock.export.form["crs"].set_value("EPSG:25833")
     analyst.start(dock.export, "export")
-    assert list(dock.session.plan.jobs[0].shift) == scored["shift"]
+    assert list(dock.session.pending.jobs[0].shift) == scored["shift"]
     analyst.finish()
     assert layer_named(project, "dsm_export").crs().authid() == "EPSG:25833"
 
@@ -98,7 +98,7 @@ def test_learning_ends_in_a_verdict_and_a_model_to_pick(analyst, dock, small_tow
     dock.learn.form["steps"].set_value(4)
     dock.learn.form["rounds"].set_value(1)
     analyst.start(dock.learn, "learn")
-    assert dock.session.plan.jobs[0].model == "fast"  # the one chosen under Reconstruct
+    assert dock.session.pending.jobs[0].model == "fast"  # the one chosen under Reconstruct
     analyst.finish()
     assert dock.learn.summary.text(), dock.learn.problem.text()
     assert all(plot.curves[0] for plot in dock.learn.plots.values())
@@ -125,7 +125,7 @@ def test_changes_arrive_as_styled_polygons(analyst, dock, project, small_town):
 
 def test_cancel_with_the_real_engine(analyst, dock, qtbot, small_town):
     analyst.describe(small_town)
-    with qtbot.waitSignal(dock.session.heard, timeout=60_000):
+    with qtbot.waitSignal(dock.session.reported, timeout=60_000):
         analyst.start(dock.reconstruct, "reconstruct")
     analyst.click(dock.status.progress.cancel)
     analyst.finish()
@@ -158,7 +158,7 @@ def test_crops_of_a_mosaic_are_recognised_on_picking(analyst, dock, small_town, 
     analyst.add(*crops)
     analyst.tick(dock.images.form["images"], "west", "east")
     analyst.await_check()
-    assert "mosaic" in dock.images.verdict.text()
+    assert "mosaic" in dock.images.check_notice.text()
     assert not dock.reconstruct.buttons["reconstruct"].isEnabled()
 
 
@@ -167,7 +167,7 @@ def test_without_cameras_the_positions_can_be_typed(analyst, dock, small_town):
     dock.images.form["cameras"].set_value(None)
     analyst.await_check()
     assert dock.images.calibration["calibrate_on"].isVisible()
-    assert "Cameras are needed, even for orthophotos" in dock.images.verdict.text()
+    assert "Cameras are needed, even for orthophotos" in dock.images.check_notice.text()
     analyst.click(dock.images.type_positions)
     dialog = dock.images.findChild(QDialog)
     dialog.accept()
@@ -194,7 +194,7 @@ def test_without_cameras_there_are_parallax_and_calibration(analyst, dock, proje
     assert "calibrate on LiDAR" in dock.reconstruct.hint.text()
     dock.images.calibration["calibrate_on"].set_value([small_town.lidar])
     analyst.start(dock.reconstruct, "reconstruct")
-    (job,) = dock.session.plan.jobs
+    (job,) = dock.session.pending.jobs
     assert (job.cameras, job.calibrate_on) == (None, (small_town.lidar,))
 
 

@@ -61,7 +61,7 @@ def test_a_results_folder_that_cannot_be_made_is_named(analyst, dock, small_town
     dock.reconstruct.folder.set_value(f"{small_town.cameras}/results")
     analyst.start(dock.reconstruct, "reconstruct")
     assert "Choose another results folder" in dock.reconstruct.problem.text()
-    assert dock.session.plan is None
+    assert dock.session.pending is None
 
 
 def test_settings_and_models_survive_moving_the_folder(analyst, dock, project, small_town):

@@ -49,7 +49,7 @@ def test_cancel_in_the_task_manager(running, analyst, stuck):
 def test_closing_the_project(running, dock, project, stuck):
     project.clear()
     stuck.await_end()
-    assert dock.session.plan is None
+    assert dock.session.pending is None
     assert not project.mapLayers()
     assert dock.images.form["cameras"].value() is None
 

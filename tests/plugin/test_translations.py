@@ -50,7 +50,7 @@ def test_no_template_is_built_at_run_time():
 
 def test_advice_names_fields_rather_than_flags():
     advice = Message("Give --ortho-dem, not {file}.", file="a --frames b")
-    assert translation.spoken(advice) == 'Give "Orthophotos\' DEM", not a --frames b.'
+    assert translation.localised(advice) == 'Give "Orthophotos\' DEM", not a --frames b.'
 
 
 def test_an_engine_error_is_shown_in_qgis_language(monkeypatch):
@@ -58,6 +58,6 @@ def test_an_engine_error_is_shown_in_qgis_language(monkeypatch):
     compile_catalogues()
     with pytest.raises(UserError) as caught:
         Match(left="a", right="b", output="c", device="abacus")
-    assert translation.spoken(caught.value.message).startswith("Gerät kann nicht „abacus“ sein")
+    assert translation.localised(caught.value.message).startswith("Gerät kann nicht „abacus“ sein")
     assert (translation.language(), translation.translate("")) == ("de", "")
     assert Page(Message("Cancel"), "de").text(Message("Cancel")) == "Abbrechen"

@@ -17,7 +17,7 @@ from ..formats.cog import read_record, write_cog
 from ..formats.outputs import Outputs
 from ..formats.references.geokeys import set_las_crs
 from ..synthetic.laser import Scan
-from ..synthetic.survey import CRS, ORIGIN, Exposure, Survey, SurveyPlan
+from ..synthetic.survey import CRS, ORIGIN, Survey, SurveyPlan, TrueExposure
 
 SAMPLE = SurveyPlan(seed=5, size=130, pixel=0.15, overlap=0.9)
 _GENERATED = {"generated": True}
@@ -81,7 +81,7 @@ def write_survey(
     return files
 
 
-def camera_set(exposures: Sequence[Exposure]) -> CameraSet:
+def camera_set(exposures: Sequence[TrueExposure]) -> CameraSet:
     records = [
         CameraRecord(
             each.name,

@@ -8,12 +8,12 @@ import numpy as np
 from .materials import log_uniform
 from .palette import GREY, Palette
 from .shapes import Plot, Solid, crown
-from .town import Feature, Kind
+from .town import Feature, LasClass
 
 _FOUNDATION = 12.0  # deep enough to meet the ground on any slope
 
 
-class Builder:
+class FeatureBuilder:
     def __init__(
         self,
         rng: np.random.Generator,
@@ -24,7 +24,7 @@ class Builder:
         self.features: list[Feature] = []
         self._rng, self._palette, self._ground, self._pixel = rng, palette, ground, pixel
         self._trims = [palette.trim() for _ in range(8)]
-        self._lacquers = [palette.lacquer() for _ in range(10)]
+        self._lacquers = [palette.car_paint() for _ in range(10)]
         self._glass = palette.add(GREY, (0.04, 0.1), (0.02, 0.1))
 
     def building(self, plot: Plot, height: float, flat: bool) -> None:
@@ -32,7 +32,7 @@ class Builder:
         wall, roof = self._palette.wall(), self._palette.roof(plot.angle, flat)
         body = Solid(plot, ground - _FOUNDATION, ground + height, wall, roof)
         solids = self._flat_roofed(body) if flat else self._pitched(body)
-        self.features.append(Feature(Kind.BUILDING, plot, solids))
+        self.features.append(Feature(LasClass.BUILDING, plot, solids))
 
     def tree(self, plot: Plot) -> None:
         rng, radius = self._rng, plot.length / 2
@@ -49,7 +49,7 @@ class Builder:
             core = plot.part(0, 0, 0.9 * radius, 0.9 * radius)
             solids.append(Solid(core, middle, middle, foliage, foliage, 0.6 * radii[2], 0.4, 0.4))
         leaves += [plot.x, plot.y, middle]
-        self.features.append(Feature(Kind.TREE, plot, solids, leaves, foliage))
+        self.features.append(Feature(LasClass.TREE, plot, solids, leaves, foliage))
 
     def car(self, spot: Plot, moving: bool) -> None:
         rng, ground = self._rng, self._ground(spot.x, spot.y)
@@ -63,12 +63,14 @@ class Builder:
             Solid(lid, waist, waist + 0.53, paint, paint),
         ]
         parity = int(rng.integers(2)) if moving else -1
-        self.features.append(Feature(Kind.OTHER, plot, solids, parity=parity))
+        self.features.append(Feature(LasClass.OTHER, plot, solids, parity=parity))
 
     def fixture(self, plot: Plot, height: float) -> None:
         """A garden wall, a bin, a pole: any plain box on the ground."""
         ground = self._ground(plot.x, plot.y)
-        self.features.append(Feature(Kind.OTHER, plot, [self._box(plot, ground - 3, height + 3)]))
+        self.features.append(
+            Feature(LasClass.OTHER, plot, [self._box(plot, ground - 3, height + 3)])
+        )
 
     def _box(self, plot: Plot, base: float, height: float) -> Solid:
         trim = self._trims[int(self._rng.random() * len(self._trims))]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .materials import Material, log_uniform, material_table
-from .shapes import crown, outlines, sheet, split_quads
+from .shapes import crown, grid_triangles, outlines, split_quads
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ class _Room:
         rings = np.linspace(hole, 1, 9)[:, None, None]
         bulge = min(0.25 * radius, 0.15 * self._span) * rng.uniform(-0.3, 1) * (rng.random() < 0.55)
         relief = bulge * np.sqrt(1.05 - rings**2) * np.ones((1, corners + 1, 1))
-        return self._placed([sheet(np.concatenate([rings * outline, relief], -1))], radius)
+        return self._placed([grid_triangles(np.concatenate([rings * outline, relief], -1))], radius)
 
     def box(self) -> list[np.ndarray]:
         """A front with a receding side and top."""

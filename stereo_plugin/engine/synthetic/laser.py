@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.grid import Bounds, Grid
-from .shapes import sheet
-from .town import Kind, Town, from_above
+from .shapes import grid_triangles
+from .town import LasClass, Town, from_above
 
 _RANGING_ERROR = 0.03  # metres
 _LOW_NOISE, _HIGH_NOISE = 7, 18
@@ -25,7 +25,7 @@ def scan(town: Town, bounds: Bounds, density: float, rng: np.random.Generator) -
     count = round(density * grid.width * grid.height * grid.cell_size**2)
     rows, columns = np.divmod(np.sort(rng.choice(grid.width * grid.height, count)), grid.width)
     top, faces = (layer[rows, columns] for layer in from_above(town.mesh.during(0), grid))
-    ground = from_above(sheet(town.terrain), grid)[0][rows, columns]
+    ground = from_above(grid_triangles(town.terrain), grid)[0][rows, columns]
     classes = town.mesh.kinds[faces]
 
     strays = rng.choice(count, count // 2000, replace=False)
@@ -33,12 +33,12 @@ def scan(town: Town, bounds: Bounds, density: float, rng: np.random.Generator) -
     top[strays] += errors
     classes[strays] = np.where(errors < 0, _LOW_NOISE, _HIGH_NOISE)
 
-    through = (classes == Kind.TREE) & (rng.random(count) < 0.5)
+    through = (classes == LasClass.TREE) & (rng.random(count) < 0.5)
     pulses = np.append(np.arange(count), np.flatnonzero(through))
     z = np.append(top, ground[through]) + rng.normal(0, _RANGING_ERROR, len(pulses))
     return Scan(
         np.column_stack([*grid.pixel_to_world(columns[pulses], rows[pulses]), z]),
-        np.append(classes, np.full(through.sum(), Kind.GROUND)).astype(np.uint8),
+        np.append(classes, np.full(through.sum(), LasClass.GROUND)).astype(np.uint8),
         1 + (np.arange(len(pulses)) >= count).astype(np.uint8),
         1 + through[pulses].astype(np.uint8),
     )

@@ -70,7 +70,7 @@ def _procedural() -> np.ndarray:
         spectrum = np.fft.rfft2(rng.normal(size=(_SIDE, _SIDE))) / (frequency + 0.01) ** slope
         return _standardised(np.fft.irfft2(spectrum))
 
-    def scraps(count: int, largest: float) -> np.ndarray:
+    def dead_leaves(count: int, largest: float) -> np.ndarray:
         sheet = 0.2 * noise(1)
         for _ in range(count):
             top, left = rng.integers(_SIDE, size=2)
@@ -81,8 +81,8 @@ def _procedural() -> np.ndarray:
     clouds = [noise(slope) for slope in (2.5, 1.8, 1.3, 1.0, 0.7, 0.3)]
     streaks, blotches = noise(1.2, 8), np.tanh(5 * noise(1.8) - 3) + 0.3 * noise(1)
     cracks = 0.2 * noise(0.8) - np.exp(-((noise(2.4) * 12) ** 2))
-    scrapped = [scraps(250, 5), scraps(500, 40), scraps(4000, 14)]
-    return np.stack([_standardised(t) for t in (*clouds, streaks, blotches, cracks, *scrapped)])
+    patchy = [dead_leaves(250, 5), dead_leaves(500, 40), dead_leaves(4000, 14)]
+    return np.stack([_standardised(t) for t in (*clouds, streaks, blotches, cracks, *patchy)])
 
 
 def _standardised(texture: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from .materials import log_uniform, paint, texture_bank
 from .planner import Relief, plan_town
 from .render import SUPERSAMPLING, Pinhole, Sun, binned, photograph
 from .town import Town
-from .zbuffer import cover, rasterise, transformed
+from .zbuffer import rasterise, shadow_share, transformed
 
 _SPANS = 15.0, 110.0  # of the disparities in one pair, in pixels
 
@@ -56,7 +56,7 @@ def aerial_pair(
     nearness, faces = map(np.stack, zip(*views, strict=True))
     disparity = left.focal * base * nearness + left.cx - right.cx
     visible = _visible(disparity, faces) & (town.mesh.parities[faces] < 0)
-    return StereoPair(_developed(rng, images), disparity.astype(np.float32), visible)
+    return StereoPair(_tone_mapped(rng, images), disparity.astype(np.float32), visible)
 
 
 def clutter_pair(
@@ -72,7 +72,7 @@ def clutter_pair(
     for side, lamp in zip((0.5, -0.5), lamps, strict=True):
         screen = transformed(scene.triangles, np.array([[1, 0, side], [0, 1, 0], [0, 0, 1]]))
         views.append(rasterise(screen, shape))
-        points, faces = _close_look(screen, shape, side)
+        points, faces = _visible_samples(screen, shape, side)
         surfaces = scene.surfaces[faces]
         image = paint(points, surfaces, scene.texture_axes, surfaces, scene.materials, bank, 0.7, 0)
         image *= scene.materials["green"].astype(np.float32)[surfaces]
@@ -82,7 +82,7 @@ def clutter_pair(
             images[-1] *= zoom(field, np.divide(shape, field.shape), order=1)
     disparity, faces = map(np.stack, zip(*views, strict=True))
     visible = _visible(disparity, faces)
-    return StereoPair(_developed(rng, images), disparity.astype(np.float32), visible)
+    return StereoPair(_tone_mapped(rng, images), disparity.astype(np.float32), visible)
 
 
 def _aim(rng: np.random.Generator, town: Town, shape: tuple[int, int]) -> list[Pinhole]:
@@ -97,7 +97,9 @@ def _aim(rng: np.random.Generator, town: Town, shape: tuple[int, int]) -> list[P
         return Pinhole(target + np.array([x, y, height]), np.eye(3), focal, cx, cy, shape)
 
     def heights(cameras: list[Pinhole]) -> np.ndarray:
-        return np.stack([c.scaled(1 / 8).look(town.mesh.triangles)[0][..., 2] for c in cameras])
+        return np.stack(
+            [c.scaled(1 / 8).visible_points(town.mesh.triangles)[0][..., 2] for c in cameras]
+        )
 
     for attempt in range(12):
         target = np.append(rng.uniform(-14, 14, 2), town.terrain[..., 2].mean() + 5)
@@ -146,7 +148,7 @@ class _Lamp:
         # Any more slant, and the light would graze the floor or a wall.
         x, y = self.direction.clip(-1, 1)
         axes = np.array([[0.5, 0, x / 2], [0, 0.5, y / 2], [0, 0, 1]])
-        shaded = cover(scene.triangles, points, axes, bias=1.5, ramp=5.0, blur=self.softness)
+        shaded = shadow_share(scene.triangles, points, axes, bias=1.5, ramp=5.0, blur=self.softness)
         image = albedo * (1 - self.shadow * shaded) * self.gains.astype(np.float32)[surfaces]
         glossy = (self.gloss > 0)[surfaces]
         own = surfaces[glossy]
@@ -157,7 +159,7 @@ class _Lamp:
         return image
 
 
-def _close_look(
+def _visible_samples(
     screen: np.ndarray, shape: tuple[int, int], side: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The scene point and triangle at each of a view's samples."""
@@ -183,7 +185,7 @@ def _visible(disparity: np.ndarray, faces: np.ndarray) -> np.ndarray:
     return visible & (partner > -0.5) & (partner < width - 0.5)
 
 
-def _developed(rng: np.random.Generator, images: list[np.ndarray]) -> np.ndarray:
+def _tone_mapped(rng: np.random.Generator, images: list[np.ndarray]) -> np.ndarray:
     """Linear brightness through a camera's exposure and tone curve."""
     linear = np.stack(images)
     white = np.quantile(linear[:, ::4, ::4], 0.99) * rng.uniform(0.95, 1.5)

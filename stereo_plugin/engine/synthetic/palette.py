@@ -65,7 +65,7 @@ class Palette:
     def road_paint(self) -> int:
         return self.add(GREY, (0.5, 0.85), (0.04, 0.15))
 
-    def lacquer(self) -> int:
+    def car_paint(self) -> int:
         red, green, blue = np.exp(self._rng.normal(0, 0.2, 3))
         return self.add((red, green, blue), (0.05, 0.8), (0.01, 0.06))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .builder import Builder
+from .builder import FeatureBuilder
 from .materials import log_uniform, material_table, texture_bank
 from .palette import Palette
 from .shapes import Plot
@@ -29,10 +29,10 @@ def plan_town(
     """A town that fills a square of `size` metres, with detail for a ground pixel of `pixel`."""
     rng = np.random.default_rng(seed)
     textures = texture_bank(rng, photographs)
-    terrain = Terrain(rng, relief)
+    terrain = RandomTerrain(rng, relief)
     palette = Palette(rng, pixel, len(textures))
     palette.asphalt()  # the terrain's own material: streets are what no block covers
-    builder = Builder(rng, palette, terrain.height, pixel)
+    builder = FeatureBuilder(rng, palette, terrain.height, pixel)
     planner = _Planner(rng, palette, builder)
     site = Plot(0, 0, rng.uniform(0, 2 * math.pi), size, size)
     columns, rows = list(_strips(rng, size)), list(_strips(rng, size))
@@ -55,7 +55,7 @@ def _strips(rng: np.random.Generator, size: float) -> Iterator[tuple[float, floa
         start += block + street
 
 
-class Terrain:
+class RandomTerrain:
     def __init__(self, rng: np.random.Generator, relief: Relief) -> None:
         uphill = rng.uniform(0, 2 * math.pi)
         self._gradient = relief.slope * math.cos(uphill), relief.slope * math.sin(uphill)
@@ -79,7 +79,7 @@ class Terrain:
 
 
 class _Planner:
-    def __init__(self, rng: np.random.Generator, palette: Palette, builder: Builder) -> None:
+    def __init__(self, rng: np.random.Generator, palette: Palette, builder: FeatureBuilder) -> None:
         self.markings: list[tuple[Plot, int]] = []
         self._rng, self._palette, self._build = rng, palette, builder
         self._paint = palette.road_paint()

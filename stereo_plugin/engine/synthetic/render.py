@@ -8,8 +8,8 @@ from numba import njit
 
 from .materials import paint
 from .shapes import outlines, split_quads
-from .town import Kind, Town
-from .zbuffer import cover, rasterise, transformed
+from .town import LasClass, Town
+from .zbuffer import rasterise, shadow_share, transformed
 
 SUPERSAMPLING = 2
 
@@ -36,7 +36,7 @@ class Pinhole:
         shape = math.ceil(self.shape[0] * factor), math.ceil(self.shape[1] * factor)
         return replace(self, focal=self.focal * factor, cx=cx, cy=cy, shape=shape)
 
-    def look(self, triangles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def visible_points(self, triangles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The point [H, W, 3] and the triangle [H, W] that each pixel sees."""
         nearness, faces = rasterise(self.project(triangles), self.shape)
         rays = self.rotation @ np.array([[1, 0, -self.cx], [0, -1, self.cy], [0, 0, -self.focal]])
@@ -67,7 +67,7 @@ def photograph(
     Moving cars and ripples depend on the number of the `exposure`.
     """
     triangles = town.mesh.during(exposure)
-    points, faces = camera.scaled(SUPERSAMPLING).look(triangles)
+    points, faces = camera.scaled(SUPERSAMPLING).visible_points(triangles)
     materials = town.mesh.materials[faces]
     _mark_ground(town, points, materials)
     axes, pixel = _texture_axes(town), town.pixel * 0.7
@@ -89,10 +89,10 @@ def _illumination(
 ) -> np.ndarray:
     normals, cell = town.mesh.normals, town.pixel
     from_above = np.diag([1 / max(6 * cell, 0.5)] * 2 + [1.0])
-    enclosed = cover(triangles, points, from_above, bias=0.0, ramp=9.0, blur=3.0)
+    enclosed = shadow_share(triangles, points, from_above, bias=0.0, ramp=9.0, blur=3.0)
     # Sinking each surface a little keeps it from shadowing itself.
     sunk = triangles - 1.5 * cell * normals[:, None]
-    shaded = cover(sunk, points, sun.axes / cell, bias=0.5, ramp=1.0)
+    shaded = shadow_share(sunk, points, sun.axes / cell, bias=0.5, ramp=1.0)
     towards = sun.axes[2]
     direct = (1 - sun.shadow) * np.maximum(normals @ towards, 0) / max(towards[2], 0.6)
     diffuse = sun.shadow * (0.85 + 0.15 * normals[:, 2])
@@ -103,9 +103,9 @@ def _illumination(
 def _texture_axes(town: Town) -> np.ndarray:
     """Per triangle, u runs level and v up the slope; on level faces the material decides."""
     mesh = town.mesh
-    normals = np.where((mesh.kinds == Kind.GROUND)[:, None], [0.0, 0.0, 1.0], mesh.normals)
+    normals = np.where((mesh.kinds == LasClass.GROUND)[:, None], [0.0, 0.0, 1.0], mesh.normals)
     angles = np.where(
-        mesh.kinds == Kind.GROUND, town.heading, town.materials["angle"][mesh.materials]
+        mesh.kinds == LasClass.GROUND, town.heading, town.materials["angle"][mesh.materials]
     )
     angles = np.where(normals[:, 2] > 0.9999, angles, np.arctan2(normals[:, 0], -normals[:, 1]))
     u = np.stack([np.cos(angles), np.sin(angles), np.zeros_like(angles)], 1)

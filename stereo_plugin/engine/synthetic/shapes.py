@@ -86,7 +86,7 @@ def solid_triangles(solids: Sequence[Solid]) -> tuple[np.ndarray, np.ndarray]:
     return split_quads(quads), materials.repeat(2).astype(np.int32)
 
 
-def sheet(grid: np.ndarray) -> np.ndarray:
+def grid_triangles(grid: np.ndarray) -> np.ndarray:
     """The triangles between the points of a grid [rows, columns, 3]."""
     return split_quads(np.stack([grid[:-1, :-1], grid[:-1, 1:], grid[1:, 1:], grid[1:, :-1]], 2))
 

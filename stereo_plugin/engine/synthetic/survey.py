@@ -10,11 +10,11 @@ from scipy.ndimage import map_coordinates
 from scipy.spatial.transform import Rotation
 
 from ..core.grid import Bounds, Grid
-from .history import Change, earlier_and_later
+from .history import TrueChange, earlier_and_later
 from .laser import Scan, scan
 from .planner import Relief, plan_town
 from .render import Pinhole, Sun, photograph
-from .shapes import sheet
+from .shapes import grid_triangles
 from .town import from_above
 
 ORIGIN = np.array([500_000.0, 5_420_000.0, 120.0])  # of the town, in `CRS`
@@ -45,7 +45,7 @@ class SurveyPlan:
     changes: int = 0  # buildings and trees that came or went after the LiDAR was flown
 
 
-class Exposure(NamedTuple):
+class TrueExposure(NamedTuple):
     name: str
     camera: Pinhole  # in the town's coordinates
     angles: tuple[float, float, float]  # omega, phi, kappa
@@ -70,7 +70,7 @@ class Survey:
         self._earlier, self.town, changes = earlier_and_later(
             town, plan.changes, in_all_frames, plan.seed
         )
-        self.changes: list[Change] = [change.moved(*ORIGIN[:2]) for change in changes]
+        self.changes: list[TrueChange] = [change.moved(*ORIGIN[:2]) for change in changes]
 
     @property
     def ortho_height(self) -> float | None:
@@ -78,7 +78,7 @@ class Survey:
 
     @cached_property
     def dtm(self) -> tuple[Grid, np.ndarray]:
-        return self._heights(sheet(self.town.terrain), self.bounds.padded(20), 1.0)
+        return self._heights(grid_triangles(self.town.terrain), self.bounds.padded(20), 1.0)
 
     def true_dsm(self, cell_size: float) -> tuple[Grid, np.ndarray]:
         """The height at each cell's centre."""
@@ -129,13 +129,15 @@ class Survey:
         return grid, (heights + ORIGIN[2]).astype(np.float32)
 
 
-def _exposures(plan: SurveyPlan) -> list[Exposure]:
+def _exposures(plan: SurveyPlan) -> list[TrueExposure]:
     rng = np.random.default_rng(plan.seed)
-    course = Rotation.from_euler("z", plan.direction, degrees=True)
+    flight_rotation = Rotation.from_euler("z", plan.direction, degrees=True)
     side, focal = round(plan.size / plan.pixel), plan.height / plan.pixel
     exposures = []
     for strip, number in np.ndindex(plan.strips, plan.images):
-        place = course.apply([number - (plan.images - 1) / 2, strip - (plan.strips - 1) / 2, 0])
+        place = flight_rotation.apply(
+            [number - (plan.images - 1) / 2, strip - (plan.strips - 1) / 2, 0]
+        )
         centre = place * plan.base_to_height * plan.height
         centre[2] = plan.height + plan.climb * (number % 2)
         kappa = (plan.direction + 180 * strip + 180) % 360 - 180  # strips are flown to and fro
@@ -145,7 +147,7 @@ def _exposures(plan: SurveyPlan) -> list[Exposure]:
         column, row, _ = aimed.project(place * (1 - plan.overlap) * plan.size).round()
         middle = (side - 1) / 2
         camera = Pinhole(aimed.centre, rotation, focal, middle - column, middle - row, aimed.shape)
-        exposures.append(Exposure(f"{strip + 1}_{number + 1:02}", camera, (omega, phi, kappa)))
+        exposures.append(TrueExposure(f"{strip + 1}_{number + 1:02}", camera, (omega, phi, kappa)))
     return exposures
 
 

@@ -10,11 +10,11 @@ from functools import cached_property
 import numpy as np
 
 from ..core.grid import Grid
-from .shapes import TRIANGLES_PER_SOLID, Plot, Solid, sheet, solid_triangles
+from .shapes import TRIANGLES_PER_SOLID, Plot, Solid, grid_triangles, solid_triangles
 from .zbuffer import rasterise
 
 
-class Kind(IntEnum):
+class LasClass(IntEnum):
     """Numbered like LAS classes."""
 
     OTHER = 1
@@ -25,7 +25,7 @@ class Kind(IntEnum):
 
 @dataclass(eq=False)
 class Feature:
-    kind: Kind
+    kind: LasClass
     plot: Plot
     solids: list[Solid] = field(default_factory=list)
     leaves: np.ndarray = field(default_factory=lambda: np.empty((0, 3, 3)))
@@ -35,7 +35,7 @@ class Feature:
 
 @dataclass(frozen=True)
 class Mesh:
-    """Triangles [N, 3, 3] with the material, `Kind` and parity of each."""
+    """Triangles [N, 3, 3] with the material, `LasClass` and parity of each."""
 
     triangles: np.ndarray
     materials: np.ndarray
@@ -65,14 +65,14 @@ class Town:
 
     @cached_property
     def mesh(self) -> Mesh:
-        ground = sheet(self.terrain)
+        ground = grid_triangles(self.terrain)
         solids, materials = solid_triangles([s for f in self.features for s in f.solids])
         labels = np.array([(f.foliage, f.kind, f.parity) for f in self.features], np.int32)
         labels = labels.reshape(-1, 3)
         of_solids = labels.repeat([TRIANGLES_PER_SOLID * len(f.solids) for f in self.features], 0)
         of_solids[:, 0] = materials
         of_leaves = labels.repeat([len(f.leaves) for f in self.features], 0)
-        of_ground = np.tile(np.array([0, Kind.GROUND, -1], np.int32), (len(ground), 1))
+        of_ground = np.tile(np.array([0, LasClass.GROUND, -1], np.int32), (len(ground), 1))
         triangles = np.concatenate([ground, solids, *(f.leaves for f in self.features)])
         return Mesh(triangles, *np.concatenate([of_ground, of_solids, of_leaves]).T.copy())
 

@@ -48,7 +48,7 @@ def _span(t: np.ndarray, row: int) -> tuple[float, float]:
     return left - 1e-7, right + 1e-7  # rounding must open no crack between neighbours
 
 
-def cover(
+def shadow_share(
     triangles: np.ndarray,
     points: np.ndarray,
     axes: np.ndarray,

@@ -22,7 +22,7 @@ J = TypeVar("J", bound=Job)
 _SETTLE_MILLISECONDS = 500
 
 
-class Survey(QObject):
+class SurveyCheck(QObject):
     checked = pyqtSignal()  # a check has begun or ended
 
     def __init__(self, session: Session) -> None:
@@ -54,22 +54,22 @@ class Survey(QObject):
     def has_no_cameras(self) -> bool:
         return self.problem is not None and self.problem.code == "no_cameras"
 
-    def lacks_images(self) -> str:
+    def missing_images(self) -> str:
         return "" if self.value("images") else tr("Tick the overlapping images under Images.")
 
-    def lacks(self) -> str:
+    def missing(self) -> str:
         if self.has_no_cameras():
             advice = tr("Give the cameras under Images, or calibrate on LiDAR there.")
             return "" if self.value("calibrate_on") else advice
         if self.problem:
             return tr("The check has found a problem; see Images.")
-        return self.lacks_images()
+        return self.missing_images()
 
     def check(self) -> None:
         self.stop()
         if self.value("images"):
             self._timer.start()
-        self._conclude(None)
+        self._store_outcome(None)
 
     def stop(self) -> None:
         self._timer.stop()
@@ -86,12 +86,12 @@ class Survey(QObject):
         try:
             self._run = Run(self._job(Check, None, {"keep_going": True, "calibrate_on": ()}), self)
         except UserError as error:
-            self._conclude(Failure(error.code, error.message))
+            self._store_outcome(Failure(error.code, error.message))
             return
-        self._run.ended.connect(self._conclude)
+        self._run.ended.connect(self._store_outcome)
         self._run.start(hidden=True)
 
-    def _conclude(self, outcome: Result | Failure | None) -> None:
+    def _store_outcome(self, outcome: Result | Failure | None) -> None:
         self._run = None
         self.result = outcome if isinstance(outcome, Result) else None
         self.problem = outcome if isinstance(outcome, Failure) else None
