@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from pathlib import Path
 from urllib.parse import quote, unquote
 
 from .messages import UserError
@@ -20,10 +19,6 @@ class ReferenceSource:
     crs: str = ""  # assigned in place of the file's
     z_offset: float = 0.0  # added to the heights, in their own unit
     subset: str = ""  # a point-cloud expression, or SQL for a point layer
-
-    @property
-    def title(self) -> str:
-        return self.name or Path(self.path).name
 
     def __str__(self) -> str:
         settings = {

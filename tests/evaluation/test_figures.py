@@ -164,7 +164,7 @@ def test_a_level_plane_is_scored_and_a_lost_dem_is_mentioned(tmp_path, five_poin
     lost = write_dsm(
         tmp_path / "d.tif", [[10] * 5], record={"ortho_dem": str(tmp_path / "gone.tif")}
     )
-    assert "gone.tif does not exist" in texts(evaluate(lost, five_points)["warnings"])
+    assert "gone.tif has moved or changed" in texts(evaluate(lost, five_points)["warnings"])
 
 
 def test_slope_comes_from_the_reference(tmp_path):

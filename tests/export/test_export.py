@@ -57,7 +57,7 @@ def assert_is_ground(out, to_metres=1.0, shift=(0, 0, 0)):
     assert np.nanmedian(errors) < 1e-3 and np.nanmax(errors) < 0.3  # the rims are one-sided
 
 
-@pytest.mark.parametrize("name", ["a.tif", "a.asc", "a.img", "a.gpkg", "a.bil"])
+@pytest.mark.parametrize("name", ["a.tif", "a.asc", "a.img", "a.gpkg", "a.bil", "a.nc", "a.sdat"])
 def test_formats_keep_heights_record_and_flags(export, name):
     out = export(name, fill=True, dsm_height_crs="EPSG:5703")
     np.testing.assert_allclose(out.read_measured(), export.heights, atol=1e-4)

@@ -12,6 +12,7 @@ from ..evaluation.changes import (
     write_differences,
 )
 from ..evaluation.comparison import Comparison, ComparisonInputs
+from ..evaluation.history import history_lines, history_of
 from ..evaluation.tables import shift_line
 from ..formats.change_layer import LAYER, ChangeAttributes, write_changes
 from ..formats.layer_files import check_layer_file
@@ -48,10 +49,13 @@ def run(job: Changes, report: Report) -> Result:
         "min_height": least,
         "cell_size": patches.cell_metres,
         "shift": comparison.in_metres(surface.shift),
+        "history": history_of(surface.record),
         "notes": comparison.notes,
         "warnings": comparison.warnings,
     }
-    return Result(values, _summary(values))
+    return Result(
+        values, [*history_lines(surface.name, history_of(surface.record)), *_summary(values)]
+    )
 
 
 def _totals(changes: list[ChangeAttributes]) -> dict[str, float]:

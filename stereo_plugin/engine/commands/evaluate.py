@@ -1,20 +1,16 @@
 """Scoring DSMs against a reference."""
 
-import json
-
-from ...protocol.events import Progress, Report, Result, plain
+from ...protocol.events import Progress, Report, Result
 from ...protocol.jobs.evaluate import Evaluate
 from ...protocol.messages import Message
 from ..evaluation.comparison import Comparison, ComparisonInputs, open_dsm
 from ..evaluation.maps import Overview, write_difference
 from ..evaluation.rows import leave_out_calibration, open_surfaces
 from ..evaluation.scoring import score
-from ..evaluation.tables import scope, summary, write_csv
+from ..evaluation.tables import OUTPUTS, scope, summary, write_csv, write_json
 from ..formats.outputs import Outputs
 from ..formats.references import ReferenceOptions
 from ..formats.styles import write_difference_style
-
-_OUTPUTS = ("difference", "report", "csv", "json_file")
 
 
 def run(job: Evaluate, report: Report) -> Result:
@@ -22,10 +18,9 @@ def run(job: Evaluate, report: Report) -> Result:
     compared = [open_dsm(source) for source in job.compare]
     held_out = leave_out_calibration(comparison, [comparison.dsm, *compared])
     surfaces = open_surfaces(comparison, compared, job.label)
-    ortho_dem = (comparison.dsm.record or {}).get("ortho_dem")
-    paths = {name: getattr(job, name) for name in _OUTPUTS}
+    paths = {name: getattr(job, name) for name in OUTPUTS}
 
-    with Outputs([*comparison.files, *job.compare, ortho_dem]) as outputs:
+    with Outputs([*comparison.files, *(surface.source for surface in surfaces)]) as outputs:
         drafts = {name: outputs.claim(path) for name, path in paths.items() if path}
         with comparison.points() as tiles:
             surfaces = comparison.checked(tiles, surfaces, job.align)
@@ -46,5 +41,5 @@ def run(job: Evaluate, report: Report) -> Result:
         if job.csv:
             write_csv(drafts["csv"], values)
         if job.json_file:
-            drafts["json_file"].write_text(json.dumps(values, indent=2, default=plain), "utf-8")
+            write_json(drafts["json_file"], values)
     return Result(values, summary(values))

@@ -17,13 +17,8 @@ from ..formats.outputs import Outputs
 from ..formats.polygons import Polygons
 from ..formats.sheets import read_sheets
 from ..products.export_files import CellCounts, ExportedSurface, ExportWriter, NoHeights
-from ..products.export_grid import (
-    ExportSettings,
-    exported_record,
-    placed,
-    refuse_too_large,
-    target_grid,
-)
+from ..products.export_grid import ExportSettings, placed, refuse_too_large, target_grid
+from ..products.export_record import exported_record
 
 
 def run(job: Export, report: Report) -> Result:

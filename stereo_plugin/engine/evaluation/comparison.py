@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass, field, replace
-from pathlib import Path
 from tempfile import TemporaryFile
 
 import numpy as np
@@ -15,10 +14,14 @@ from ..core.points import Points
 from ..formats.crs import crs_name, ground_metres, is_projected
 from ..formats.heights import HeightRaster, open_heights
 from ..formats.polygons import Polygons, read_polygons
+from ..formats.records import above_dtm
 from ..formats.references import Reference, ReferenceOptions, open_reference
+from ..formats.source_names import source_name
 from .area import AreaIndex
 from .coregistration import coregister
-from .offsets import offset_warning
+from .dem_check import dem_warning
+from .history import history_of
+from .offsets import offset_warning, refuse_elevations
 from .surface import ScoredSurface, Shift
 from .tiles import PointTiles
 
@@ -61,6 +64,7 @@ class Comparison:
                 size=dsm.metres_per_height_unit,
             )
             comparison.note(message)
+        comparison.check_flags(dsm)
         return comparison
 
     @property
@@ -80,11 +84,21 @@ class Comparison:
         (self.warnings if warning else self.notes).append(message)
         self.report(Note(message, warning))
 
+    def check_flags(self, dsm: HeightRaster) -> None:
+        if history_of(dsm.record)["filled"] and not dsm.filled:
+            message = Message(
+                "{name} has lost the band that flags its filled cells, so they count as measured. "
+                "Use the export as it was written, or the DSM that it was made from.",
+                name=source_name(dsm.source),
+            )
+            self.note(message, warning=True)
+
     def surface(self, name: str | None = None) -> ScoredSurface:
         def read(window: Window) -> np.ndarray:
             return self.dsm.read_measured(window) * np.float64(self.dsm.metres_per_height_unit)
 
-        return ScoredSurface(name or Path(self.dsm.source).name, "dsm", read)
+        source = self.dsm.source
+        return ScoredSurface(name or source_name(source), "dsm", read, self.dsm.record, source)
 
     @contextmanager
     def points(self) -> Iterator[PointTiles]:
@@ -130,12 +144,16 @@ class Comparison:
     def checked(
         self, tiles: PointTiles, surfaces: list[ScoredSurface], align: bool
     ) -> list[ScoredSurface]:
-        """Warns of large offsets. With `align`, each DSM is followed by its best shifted copy."""
+        """Warns of systematic errors. With `align`, each DSM is followed by a shifted copy."""
         rows = []
         for done, surface in enumerate(surfaces):
             rows.append(surface)
             if surface.role == "ortho_dem":
+                if warning := dem_warning(tiles, surfaces[0], surface):
+                    self.note(warning, warning=True)
                 continue
+            if dtm := above_dtm(surface.record):
+                refuse_elevations(tiles, surface, dtm)
             if warning := offset_warning(tiles, surface):
                 self.note(warning, warning=True)
             if align:
@@ -172,7 +190,7 @@ def _area_of(inputs: ComparisonInputs, dsm: HeightRaster) -> tuple[Polygons, str
     grid = dsm.grid
     if inputs.area:
         area, source = read_polygons(inputs.area, grid.crs, grid.bounds), "option"
-    elif overlap := (dsm.record or {}).get("overlap"):
+    elif overlap := dsm.record.get("overlap"):
         area, source = Polygons(overlap, grid.crs), "overlap"
     else:
         corners = Bounds(-0.5, -0.5, grid.width - 0.5, grid.height - 0.5).corners()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...protocol.messages import Message
+from ...protocol.messages import Message, UserError
 from ..core.statistics import median_and_nmad
 from .sample import PointSample
 from .surface import ScoredSurface
@@ -12,6 +12,25 @@ _FOOT = 0.3048
 _LARGE, _LARGE_NMADS = 0.5, 1.5  # an offset beyond both, the first in metres, is reported
 _UNIT_RESIDUAL, _UNIT_SPREAD = 0.1, 1.2  # the most error and spread that the right unit leaves
 _GEOID_HEIGHTS = (5, 110)  # metres; the geoid is never further from the ellipsoid
+_NEAR_TERRAIN = 2.0  # metres
+_LOWEST_PERCENT = 2
+
+
+def refuse_elevations(tiles: PointTiles, surface: ScoredSurface, dtm: str) -> None:
+    """Heights above `dtm` can be held only against a reference whose ground is at zero too."""
+    sample = PointSample.draw(tiles, surface, margin=1)
+    errors = sample.errors()
+    if np.isnan(errors).all():
+        return
+    ground = np.percentile(sample.z, _LOWEST_PERCENT)
+    if min(abs(ground), abs(np.nanmedian(errors))) > _NEAR_TERRAIN:
+        raise UserError(
+            "above_dtm",
+            "{name} holds heights above {dtm}, and the reference holds elevations. Use the DSM "
+            "that it was exported from.",
+            name=surface.name,
+            dtm=dtm,
+        )
 
 
 def offset_warning(tiles: PointTiles, surface: ScoredSurface) -> Message | None:

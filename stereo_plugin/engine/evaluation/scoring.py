@@ -11,7 +11,10 @@ from ...protocol.references import ReferenceSource
 from ..core.points import NO_CLASS, class_name
 from ..core.threads import in_threads
 from ..formats.crs import crs_name, horizontal, vertical_datum
+from ..formats.references.listing import reference_title
+from ..formats.source_names import source_name, without_grid_folders
 from .comparison import Comparison
+from .history import history_of
 from .slope import BANDS, POINTS_PER_PATCH, slope_bands
 from .surface import ScoredSurface
 from .tally import ErrorTally
@@ -53,7 +56,7 @@ def score(
         if not row["measured_points"]:
             message = Message("{name} has no measured height in the area.", name=row["name"])
             comparison.note(message, warning=True)
-    crs = tiles.grid.crs
+    crs, datum = tiles.grid.crs, vertical_datum(tiles.grid.crs)
     return {
         "version": RESULT_VERSION,
         **{key: value for key, value in rows[0].items() if key not in _OF_THE_ROW_ONLY},
@@ -62,9 +65,11 @@ def score(
         "area_source": comparison.area_source,
         "cell_size": tiles.cell_metres,
         "crs": crs_name(horizontal(crs)),
-        "height_datum": vertical_datum(crs),
-        "references": [ReferenceSource.parse(text).title for text in comparison.inputs.references],
-        "reference_files": comparison.reference.files,
+        "height_datum": datum and without_grid_folders(datum),
+        "references": [
+            reference_title(ReferenceSource.parse(text)) for text in comparison.inputs.references
+        ],
+        "reference_files": [source_name(file) for file in comparison.reference.files],
         "notes": comparison.notes,
         "warnings": comparison.warnings,
         "difference_limit": limit,
@@ -107,6 +112,8 @@ def _row(surface: ScoredSurface, tally: ErrorTally, curve_reach: float) -> dict[
         "name": surface.name,
         "role": surface.role,
         "aligned": surface.shift is not None,
+        "history": history_of(surface.record),
+        "left_out": surface.record.get("left_out", []),
         **tally.figures(),
         "curve": {
             "distance": distances.tolist(),

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.grid import Window
+from ..formats.records import Record
 from .tiles import TILE, PointBatch, PointTile
 
 
@@ -24,6 +25,8 @@ class ScoredSurface:
     name: str
     role: str  # dsm, compared or ortho_dem
     read: Callable[[Window], np.ndarray]  # metres on the common grid, NaN where not measured
+    record: Record  # of the DSM; empty for the orthophotos' DEM
+    source: str | None  # None for a level plane
     shift: Shift | None = None
 
     def errors_in(self, tile: PointTile) -> Callable[[PointBatch], np.ndarray]:

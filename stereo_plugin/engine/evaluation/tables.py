@@ -1,13 +1,18 @@
-"""An evaluation's values as lines of text and as CSV."""
+"""An evaluation's values as lines of text, as CSV and as JSON."""
 
 import csv
+import json
 from pathlib import Path
 from typing import Any
 
+from ...protocol.events import plain
 from ...protocol.messages import Message
+from ..formats.source_names import source_name
+from .history import history_lines
 from .tally import ERROR_FIGURES
 
 Values = dict[str, Any]
+OUTPUTS = ("difference", "report", "csv", "json_file")  # the values that are paths
 
 
 def row_name(row: Values) -> Message:
@@ -16,6 +21,11 @@ def row_name(row: Values) -> Message:
     if row["aligned"]:
         return Message("{name}, aligned", name=row["name"])
     return Message("{name}", name=row["name"])
+
+
+def dsm_rows(values: Values) -> list[Values]:
+    """One row of the scores for each DSM."""
+    return [row for row in values["scores"] if row["role"] != "ortho_dem" and not row["aligned"]]
 
 
 def scope(values: Values) -> list[Message]:
@@ -34,9 +44,13 @@ def scope(values: Values) -> list[Message]:
             cell=values["cell_size"],
         )
     ]
+    for row in dsm_rows(values):
+        lines += history_lines(row["name"], row["history"])
     if values["held_out"]:
+        lines.append(Message("Only the held-out blocks, unused in the fit, count."))
+    elif any(row["history"]["calibration"] for row in values["scores"]):
         lines.append(
-            Message("Calibrated on the LiDAR: only the held-out blocks, unused in the fit, count.")
+            Message("The points used in the fit may count, so the score is not independent.")
         )
     return lines
 
@@ -53,6 +67,15 @@ def shift_line(shift: list[float]) -> Message:
 
 def summary(values: Values) -> list[Message]:
     lines = scope(values)
+    lines += [
+        Message(
+            "Pairs or images left out of {name}: {count}.",
+            name=row["name"],
+            count=len(row["left_out"]),
+        )
+        for row in dsm_rows(values)
+        if row["left_out"]
+    ]
     for row in values["scores"]:
         if not row["measured_points"]:
             continue
@@ -75,6 +98,11 @@ def summary(values: Values) -> list[Message]:
     return lines
 
 
+def write_json(path: Path, values: Values) -> None:
+    names = {key: values[key] and source_name(values[key]) for key in OUTPUTS}
+    path.write_text(json.dumps(values | names, indent=2, default=plain), "utf-8")
+
+
 def write_csv(path: Path, values: Values) -> None:
     """One line for each DSM, then one for each of its classes and slope bands."""
     shared = {key: values[key] for key in ("area_m2", "area_source", "cell_size", "held_out")}
@@ -90,6 +118,7 @@ def write_csv(path: Path, values: Values) -> None:
             **{key: part[key] for key in ERROR_FIGURES},
             **dict(zip(("shift_x", "shift_y", "shift_z"), row["shift"] or [None] * 3, strict=True)),
             **shared,
+            "history": _as_text(" ".join(map(str, history_lines(row["name"], row["history"])))),
         }
         for group in ("all", "class", "slope")
         for row in values["scores"]

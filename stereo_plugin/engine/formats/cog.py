@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import math
+import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,6 +18,7 @@ from ..core.grid import Grid, Window
 from .crs import ELLIPSOIDAL, horizontal, vertical_datum
 from .library import RasterFile, gdal, gdal_array, spatial_reference, writing
 from .records import decode_record, encode_record
+from .source_names import without_grid_folders
 
 RECORD_ITEM = "STEREO_DSM_RECORD"
 CRS_ITEM = "STEREO_DSM_CRS"  # many formats drop the vertical datum; GeoTIFF an ellipsoidal one
@@ -36,8 +40,9 @@ class CogWriter:
         driver: str = "COG",
     ) -> None:
         self.path, self.record = Path(path), record
+        grid = replace(grid, crs=without_grid_folders(grid.crs))
         self.metadata = {CRS_ITEM: grid.crs} if vertical_datum(grid.crs) else {}
-        self._driver = driver
+        self._driver, self._bands = driver, bands
         self._blocks = self.path.with_name(self.path.name + ".blocks")
         self._lock = threading.Lock()
         data_type = gdal_array.NumericTypeCodeToGDALTypeCode(np.dtype(dtype))
@@ -90,9 +95,33 @@ class CogWriter:
         options = {
             "COG": [*common, "PREDICTOR=YES", "LEVEL=1", "OVERVIEW_RESAMPLING=AVERAGE"],
             "GTiff": [*common, "TILED=YES"],
+            "ISIS3": ["ADD_GDAL_HISTORY=NO"],  # it names the machine
         }.get(self._driver, [])
         driver = gdal.GetDriverByName(self._driver)
-        driver.CreateCopy(str(self.path), self._dataset, options=options).Close()
+        if self._driver in ("COG", "GTiff"):
+            driver.CreateCopy(str(self.path), self._dataset, options=options).Close()
+            return
+        # ENVI, netCDF and others write the path that they are given into the file.
+        with _working_in(self.path.parent):
+            driver.CreateCopy(self.path.name, self._dataset, options=options).Close()
+        # Many formats drop metadata. Set on a file opened for reading, it goes to the .aux.xml.
+        with gdal.Open(str(self.path)) as written:
+            for name, value in self.metadata.items():
+                if written.GetMetadataItem(name) != value:
+                    written.SetMetadataItem(name, value)
+            for index, name in enumerate(self._bands[1:], 2):
+                if written.GetRasterBand(index).GetDescription() != name:
+                    written.GetRasterBand(index).SetDescription(name)
+
+
+@contextmanager
+def _working_in(folder: Path) -> Iterator[None]:
+    before = Path.cwd()
+    os.chdir(folder)
+    try:
+        yield
+    finally:
+        os.chdir(before)
 
 
 def write_cog(path: str | PathLike[str], grid: Grid, values: np.ndarray, **details: Any) -> None:

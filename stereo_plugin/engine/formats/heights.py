@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -23,6 +22,7 @@ from .crs import (
 )
 from .datums import datum_offsets, datums_differ
 from .library import RasterFile, gdal, grid_of, in_memory, spatial_reference
+from .records import Record
 
 FILLED = "filled"  # the name of the band that is 1 where a height was not measured
 FLAGS_ITEM = "STEREO_DSM_FILLED"  # the file that holds that band, for formats with only one
@@ -51,8 +51,9 @@ class HeightRaster:
         return self.file.source
 
     @property
-    def record(self) -> dict[str, Any] | None:
-        return read_record(self.source)
+    def record(self) -> Record:
+        """Empty for a raster from another program."""
+        return read_record(self.source) or {}
 
     def read(self, window: Window | None = None, band: int | None = None) -> np.ndarray:
         """Float32 in the file's unit, NaN where there is no height. `window` may overhang."""

@@ -17,6 +17,7 @@ import numpy as np
 
 from ...protocol.messages import UserError
 from .library import RasterFile
+from .source_names import source_name
 
 _WINDOWS_PER_SIDE, _WINDOW_CELLS = 8, 128  # what the checksum reads of a large raster
 # A file within a GDAL dataset name, as in GPKG:a.gpkg:dem, NETCDF:"a.nc":z, /vsizip/a.zip/dem.tif.
@@ -30,6 +31,7 @@ _CONTAINERS = (
 class Locator(NamedTuple):
     drive: str  # the Windows drive letter, if any
     folders: str  # two hexadecimal digits for each folder, from the root down
+    file: str
     container: Sequence[str]  # the text before and after the file in a GDAL dataset name
     checksum: str | None  # None if the raster was not at hand
 
@@ -40,9 +42,10 @@ class Locator(NamedTuple):
         # Windows' rules read the paths of both systems.
         path = PureWindowsPath(file if PureWindowsPath(file).drive else os.path.abspath(file))  # noqa: PTH100
         drive = path.drive if path.drive.endswith(":") else ""
-        return cls(drive, "".join(map(_digest, path.parts[1:-1])), (before, after), checksum)
+        folders = "".join(map(_digest, path.parts[1:-1]))
+        return cls(drive, folders, source_name(file), (before, after), checksum)
 
-    def find(self, name: str, near: Iterable[str]) -> str | None:
+    def find(self, near: Iterable[str]) -> str | None:
         """The raster's present source, searched from the folders that hold the files of `near`.
 
         The whole path is tried first, then ever shorter ends of it, so a project may have moved.
@@ -52,7 +55,7 @@ class Locator(NamedTuple):
         ends = (self.folders[cut:] for cut in range(0, len(self.folders) + 1, 2))
         for end, start in product(ends, dict.fromkeys(starts)):
             for folder in _descend(start, end):
-                source = str(folder / name).join(self.container)
+                source = str(folder / self.file).join(self.container)
                 if (found := raster_checksum(source)) and self.checksum in (found, None):
                     return source
         return None

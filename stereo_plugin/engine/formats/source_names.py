@@ -2,12 +2,18 @@
 
 import os
 import re
+from collections.abc import Sequence
 from urllib.parse import urlsplit
+
+from ...protocol.messages import Message
 
 _LAYER_OPTIONS = re.compile(r"\|[\w:-]+=.*", re.DOTALL)
 _URL = re.compile(r"\w+://.*|^/vsi\w+\?.*", re.DOTALL)
 _DRIVER = re.compile(r"(\w{2,}):(?!//)(.*)", re.DOTALL)  # one letter is a Windows drive
 _CONNECTION = re.compile(r'(?!"|[/\\]|\w:[/\\]|\w+://).*[=@]', re.DOTALL)
+_GRID_FOLDERS = re.compile(
+    r'((?:grids=|"PROJ |PROJ4_GRIDS",\s*"|PARAMETERFILE\["[^"]*",\s*")"*@?)(?:(?! \+\w)[^"])*[\\/]'
+)
 
 
 def source_name(source: str | os.PathLike[str]) -> str:
@@ -27,3 +33,15 @@ def source_name(source: str | os.PathLike[str]) -> str:
         parts = urlsplit(url[0].replace("[", "").replace("]", ""))
         text = parts.path.strip("/") or parts.scheme
     return re.split(r"[\\/]", text.rstrip("\\/"))[-1]
+
+
+def named_briefly(sources: Sequence[str]) -> Message:
+    first = source_name(sources[0])
+    if len(sources) == 1:
+        return Message("{file}", file=first)
+    return Message("{file} and {count} more", file=first, count=len(sources) - 1)
+
+
+def without_grid_folders(crs: str) -> str:
+    """A CRS's definition or name, with only the file name of each datum grid that it uses."""
+    return _GRID_FOLDERS.sub(r"\1", crs)

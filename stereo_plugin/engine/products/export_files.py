@@ -103,6 +103,9 @@ class ExportWriter:
     ) -> CellCounts:
         grid, nodata, counts = self.grid(window), self.format.nodata, CellCounts()
         has_band = self.surface.has_flags and self.format.holds_two_bands
+        record = self.record
+        if outline and self.surface.overlap:  # or the other sheets would count as holes in this one
+            record = record | {"overlap": self.surface.overlap.intersection(outline).wkt}
         with ExitStack() as files:
             writer = CogWriter(
                 path,
@@ -110,7 +113,7 @@ class ExportWriter:
                 bands=("height", FILLED) if has_band else ("height",),
                 nodata=nodata,
                 unit=unit_name(self.surface.height_unit_m),
-                record=self.record,
+                record=record,
                 driver=self.format.driver,
             )
             files.enter_context(writer)

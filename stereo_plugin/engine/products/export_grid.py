@@ -1,4 +1,4 @@
-"""The grid, the height system and the record of an export."""
+"""The grid and the height system of an export."""
 
 import math
 from dataclasses import dataclass, replace
@@ -9,9 +9,8 @@ import numpy as np
 from ...protocol.messages import UserError
 from ..core.grid import Grid
 from ..formats import crs as systems
-from ..formats.datums import datums_differ
 from ..formats.heights import HeightRaster
-from ..formats.polygons import Polygons
+from ..formats.records import above_dtm
 
 _MOST_GROWTH = 64  # times the DSM's cells; a finer grid adds nothing
 _ALWAYS_ALLOWED = 400_000_000  # cells
@@ -39,8 +38,17 @@ def placed(dsm: HeightRaster, settings: ExportSettings) -> HeightRaster:
         raise UserError(
             "no_crs", "{file} has no CRS to convert from. Assign it one first.", file=dsm.source
         )
+    wants_datum = settings.height_crs or settings.dsm_height_crs or settings.above_dtm
+    if wants_datum and (dtm := above_dtm(dsm.record)):
+        raise UserError(
+            "above_dtm",
+            "{file} holds heights above {dtm}, which have no datum and no terrain in them. Export "
+            "the DSM that it was made from.",
+            file=dsm.source,
+            dtm=dtm,
+        )
     grid = replace(dsm.grid, crs=systems.with_heights(dsm.grid.crs, settings.dsm_height_crs))
-    return replace(dsm, grid=grid.shifted(*_map_shift(grid, settings)))
+    return replace(dsm, grid=grid.shifted(*map_shift(grid, settings)))
 
 
 def target_grid(dsm: HeightRaster, settings: ExportSettings) -> tuple[Grid, float]:
@@ -88,38 +96,7 @@ def cell_metres(grid: Grid) -> tuple[float, float]:
     return height * math.cos(math.radians(latitude)), height
 
 
-def exported_record(
-    dsm: HeightRaster,
-    settings: ExportSettings,
-    grid: Grid,
-    height_unit_m: float,
-    entry: dict[str, Any],
-) -> dict[str, Any]:
-    """The DSM's record with its areas moved along, so that an export scores like the original."""
-
-    def moved(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {name: moved(each) for name, each in value.items()}
-        if isinstance(value, str) and value.startswith(("POLYGON (", "MULTIPOLYGON (")):
-            area = Polygons(value, dsm.grid.crs).shifted(*_map_shift(dsm.grid, settings))
-            return area.to_crs(grid.crs).wkt
-        return value
-
-    record = moved(dsm.record or {})
-    if record.get("ortho_height") is not None:
-        is_comparable = not (settings.above_dtm or datums_differ(dsm.grid.crs, grid.crs))
-        plane = record["ortho_height"] * dsm.metres_per_height_unit / height_unit_m
-        record["ortho_height"] = plane if is_comparable else None
-    vertical = systems.vertical(grid.crs)
-    datum = vertical.to_wkt() if vertical else systems.vertical_datum(grid.crs)
-    return record | {
-        "height_datum": "unknown" if settings.above_dtm else datum or "unknown",
-        "height_unit_m": height_unit_m,
-        "exports": [*record.get("exports", []), entry],
-    }
-
-
-def _map_shift(grid: Grid, settings: ExportSettings) -> tuple[float, float]:
+def map_shift(grid: Grid, settings: ExportSettings) -> tuple[float, float]:
     east, north, _ = settings.shift or (0, 0, 0)
     width, height = cell_metres(grid)
     return east * grid.cell_size / width, north * grid.cell_size / height

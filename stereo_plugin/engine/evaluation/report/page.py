@@ -59,3 +59,8 @@ class Page:
         with path.open("wb") as file:
             file.write(b"<!DOCTYPE html>\n")
             ElementTree(self._root).write(file, encoding="utf-8", method="html")
+
+
+def number(value: float | None, digits: int, sign: str = "") -> str:
+    # Adding zero takes the sign off a -0.
+    return "\N{EN DASH}" if value is None else f"{round(value, digits) + 0.0:{sign}.{digits}f}"

@@ -9,13 +9,15 @@ from ....protocol.colours import score_colour
 from ....protocol.messages import Message
 from ....protocol.references import ReferenceSource
 from ...formats.references import ReferenceOptions
+from ...formats.source_names import source_name, without_grid_folders
 from ..comparison import ComparisonInputs
 from ..maps import Overview
 from ..surface import ScoredSurface
-from ..tables import Values, row_name, scope, shift_line
+from ..tables import Values, dsm_rows, row_name, scope, shift_line
 from ..tally import ERROR_FIGURES, ErrorTally
 from . import charts
-from .page import Page, Text
+from .history import add_history
+from .page import Page, Text, number
 
 _FILES_LISTED = 50
 
@@ -35,7 +37,10 @@ def write_report(
     surfaces: Sequence[ScoredSurface],
     tallies: Sequence[ErrorTally],
 ) -> None:
-    title = Message("Accuracy of {name}", name=surfaces[0].name)
+    *others, last = (row["name"] for row in dsm_rows(values))
+    title = Message("Accuracy of {name}", name=last)
+    if others:
+        title = Message("Comparison of {names} and {last}", names=", ".join(others), last=last)
     page = Page(title, settings.language)
     page.add(page.body, "h1", title)
     page.add(page.body, "p", " ".join(map(page.text, scope(values))), "scope")
@@ -45,6 +50,8 @@ def write_report(
     _distributions(page, values, tallies)
     _maps(page, values, overview, surfaces)
     _breakdowns(page, values)
+    for row in dsm_rows(values):
+        add_history(page, row)
     _inputs(page, settings, values)
     page.add(page.body, "footer", f"Stereo DSM · {date.today().isoformat()}")
     page.write(path)
@@ -82,14 +89,10 @@ def _header(values: Values) -> list[Text]:
 
 
 def _cells(figures: Values) -> list[str]:
-    def shown(value: float | None, digits: int, sign: str = "") -> str:
-        # Adding zero takes the sign off a -0.
-        return "\N{EN DASH}" if value is None else f"{round(value, digits) + 0.0:{sign}.{digits}f}"
-
     return [
         f"{figures['points']:,}".replace(",", "\N{NARROW NO-BREAK SPACE}"),
-        *(shown(share, 1) for share in (figures["recall"], *figures["accuracy"].values())),
-        *(shown(figures[key], 3, "+" if "error" in key else "") for key in ERROR_FIGURES),
+        *(number(share, 1) for share in (figures["recall"], *figures["accuracy"].values())),
+        *(number(figures[key], 3, "+" if "error" in key else "") for key in ERROR_FIGURES),
     ]
 
 
@@ -152,38 +155,44 @@ def _breakdowns(page: Page, values: Values) -> None:
 
 def _inputs(page: Page, settings: ReportSettings, values: Values) -> None:
     page.heading(Message("Inputs and settings"))
-    # Names only: a report goes to clients.
-    files = [Path(file).name for file in values["reference_files"]]
+    files = values["reference_files"]
     listed = "\n".join(files[:_FILES_LISTED] + ["…"] * (len(files) > _FILES_LISTED))
     rows: list[Sequence[Text]] = [
-        (Message("DSM"), "\n".join(Path(dsm).name for dsm in (settings.dsm, *settings.compare))),
+        (Message("DSM"), "\n".join(map(source_name, (settings.dsm, *settings.compare)))),
         (Message("CRS"), values["crs"]),
         (Message("Height datum"), values["height_datum"] or Message("unknown")),
         (Message("Reference"), "\n".join(values["references"])),
         (Message("Reference files ({count})", count=len(files)), listed),
     ]
-    for source in map(ReferenceSource.parse, settings.references):
+    for title, text in zip(values["references"], settings.references, strict=True):
+        source = ReferenceSource.parse(text)
         layer = [
-            (Message("Assigned CRS"), source.crs),
+            (Message("Assigned CRS"), without_grid_folders(source.crs)),
             (Message("Z offset"), source.z_offset),
             (Message("Filter"), source.subset),
         ]
         rows += [
-            (Message("{name}: {text}", name=source.title, text=label), str(value))
+            (Message("{name}: {text}", name=title, text=label), str(value))
             for label, value in layer
             if value
         ]
+    is_shifted = any(row["history"]["shift"] for row in values["scores"])
     words = {True: Message("yes"), False: Message("no")}
     chosen = [
-        (Message("Area"), settings.area and Path(settings.area).name),
-        (Message("Excluded area"), settings.exclude and Path(settings.exclude).name),
-        (Message("Reference CRS"), settings.reference_crs),
+        (Message("Area"), settings.area and source_name(settings.area)),
+        (Message("Excluded area"), settings.exclude and source_name(settings.exclude)),
+        (Message("Reference CRS"), without_grid_folders(settings.reference_crs or "")),
         (Message("Reference height unit"), settings.reference_z_unit),
         (Message("Laser returns"), settings.returns),
         (Message("Only these classes"), settings.classes),
         (Message("Ignored classes"), settings.ignore_classes),
         (Message("Keep withheld points"), words[settings.keep_withheld]),
-        (Message("Align"), words[settings.align]),
+        (
+            Message("Align"),
+            Message("yes, on export")
+            if is_shifted and not settings.align
+            else words[settings.align],
+        ),
     ]
     rows += [(label, text) for label, text in chosen if text]
     page.table([], rows, "settings")

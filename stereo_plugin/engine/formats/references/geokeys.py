@@ -10,6 +10,7 @@ from laspy.vlrs.known import GeoKeyDirectoryVlr, WktCoordinateSystemVlr
 from ....protocol.messages import UserError
 from ..crs import ELLIPSOIDAL, METRES_PER, parse_crs, vertical, vertical_datum, with_heights
 from ..library import gdal, osr, wkt_of
+from ..source_names import without_grid_folders
 
 _VERTICAL_CRS, _VERTICAL_DATUM, _VERTICAL_UNIT = 4096, 4098, 4099
 _UNITS = {9001: METRES_PER["m"], 9002: METRES_PER["ft"], 9003: METRES_PER["us-ft"]}
@@ -40,7 +41,7 @@ def las_crs(header: LasHeader) -> tuple[str, float | None]:
 def set_las_crs(header: LasHeader, crs: str) -> None:
     """LAS 1.4 prescribes WKT 1, but laspy would write WKT 2, which many readers refuse."""
     options = ["FORMAT=WKT1_GDAL", "ALLOW_ELLIPSOIDAL_HEIGHT_AS_VERTICAL_CRS=YES"]
-    text = parse_crs(crs)
+    text = without_grid_folders(parse_crs(crs))
     with suppress(RuntimeError), gdal.quiet_errors():  # a few projections exist only in WKT 2
         text = osr.SpatialReference(text).ExportToWkt(options)
     header.vlrs.append(WktCoordinateSystemVlr(text))

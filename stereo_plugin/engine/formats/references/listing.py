@@ -13,6 +13,7 @@ import numpy as np
 from ....protocol.messages import UserError
 from ....protocol.references import ReferenceSource
 from ..library import gdal, reading
+from ..source_names import source_name
 from .las import LasReader
 from .layer import LayerReader
 from .raster import RasterReader
@@ -139,3 +140,11 @@ def _reader(source: ReferenceSource) -> Reader:
             file=source.path,
         )
     return TextReader(source) if suffix in _TEXT else RasterReader(source)
+
+
+def reference_title(source: ReferenceSource) -> str:
+    """What a result calls the reference. A folder goes by its first tile, not by its own name."""
+    if source.name or not Path(source.path).is_dir():
+        return source.name or source_name(source.path)
+    first, *others = _files_of(source)
+    return source_name(first.path) + ", …" * bool(others)

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from ....protocol.messages import Message, UserError
 from ...core.grid import Bounds, Grid
 from ...core.points import Points
 from ..crs import crs_name, transform_bounds, transform_xy
+from ..source_names import named_briefly, source_name
 from .listing import open_readers
 from .options import ReferenceOptions
 from .raster import RasterReader
@@ -132,7 +132,7 @@ def open_reference(sources: Iterable[str], options: ReferenceOptions, crs: str) 
             Message(
                 "Left out as copies of other files: {count}, such as {file}.",
                 count=len(repeats),
-                file=Path(repeats[0]).name,
+                file=source_name(repeats[0]),
             )
         )
     return reference
@@ -144,7 +144,4 @@ def _within(points: Points, bounds: Bounds) -> np.ndarray:
 
 
 def _named(readers: Sequence[Reader]) -> Message:
-    first = Path(readers[0].source.path).name
-    if len(readers) == 1:
-        return Message("{file}", file=first)
-    return Message("{file} and {count} more", file=first, count=len(readers) - 1)
+    return named_briefly([reader.source.path for reader in readers])

@@ -22,6 +22,7 @@ from ..crs import (
     with_heights,
 )
 from ..datums import convert_heights, datums_differ
+from ..source_names import source_name, without_grid_folders
 from .options import ReferenceOptions
 from .reader import Reader
 
@@ -93,8 +94,8 @@ class ReferenceSystem:
                 Message(
                     "{files}: heights are converted from {source} to {target}.",
                     files=files,
-                    source=vertical_datum(self.crs),
-                    target=vertical_datum(target),
+                    source=without_grid_folders(vertical_datum(self.crs) or ""),
+                    target=without_grid_folders(vertical_datum(target) or ""),
                 )
             )
         elif not (vertical_datum(self.crs) and vertical_datum(target)):
@@ -112,7 +113,7 @@ class ReferenceSystem:
         point = reader.header.any_point
         if point is None or self._is_in_area(*point):
             return None
-        names = {"file": reader.source.path, "crs": crs_name(self.crs)}
+        names = {"file": source_name(reader.source.path), "crs": crs_name(self.crs)}
         if not is_projected(self.crs):
             if max(map(abs, point)) <= 360:
                 return None
