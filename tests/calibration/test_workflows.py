@@ -6,7 +6,7 @@ import laspy
 import numpy as np
 import pytest
 
-from stereo_plugin.engine.commands import evaluate, parallax, reconstruct
+from stereo_plugin.engine.commands import check, evaluate, parallax, reconstruct
 from stereo_plugin.engine.commands.sample import write_survey
 from stereo_plugin.engine.evaluation.area import AreaIndex
 from stereo_plugin.engine.formats.cog import read_record, write_cog
@@ -15,6 +15,7 @@ from stereo_plugin.engine.formats.images import open_image
 from stereo_plugin.engine.formats.polygons import Polygons
 from stereo_plugin.engine.synthetic.survey import Survey, SurveyPlan
 from stereo_plugin.protocol.events import ignore
+from stereo_plugin.protocol.jobs.check import Check
 from stereo_plugin.protocol.jobs.evaluate import Evaluate
 from stereo_plugin.protocol.jobs.parallax import Parallax
 from stereo_plugin.protocol.jobs.reconstruct import Reconstruct
@@ -59,6 +60,18 @@ def test_lidar_alone_does_as_well_as_the_cameras_even_if_the_dem_was_not_quite_i
     assert record["calibration"]["pairs"][0]["base_to_height"] == pytest.approx(0.25, abs=0.01)
     assert all(Path(dsm).with_name(record[key]).is_file() for key in ("ortho_dem", "cameras"))
     assert "uncertain" in str(result.summary[1])
+
+    again = str(tmp_path / "again.tif")
+    found = {name: result.values[name] for name in ("cameras", "ortho_dem")}
+    calibrated(files, again, calibrate_on=(), **found)
+    rescored = evaluate.run(Evaluate(dsm=again, references=(files.lidar,)), ignore).values
+    assert rescored["held_out"] and rescored["points"] == pytest.approx(ours["points"], rel=0.01)
+
+
+def test_a_check_can_calibrate_too(small_town):
+    options = {"ortho_dem": small_town.dtm, "calibrate_on": (small_town.lidar,), "model": "fast"}
+    (pair,) = check.run(Check(images=small_town.orthophotos, **options), ignore).values["pairs"]
+    assert pair["base_to_height"] == pytest.approx(0.25, abs=0.01)
 
 
 def test_lidar_in_the_held_out_blocks_does_not_touch_the_heights(small_town, tmp_path):

@@ -105,3 +105,17 @@ def town_rpcs():
             rpc[f"{axis}_DEN_COEFF"] = " ".join(map(str, [1, *fit[4:], *[0] * 16]))
         rpcs.append({key: str(value) for key, value in rpc.items()})
     return rpcs
+
+
+@pytest.fixture
+def with_rpcs(copy_images, town_rpcs):
+    """Copies of the small town's images, with its RPCs."""
+
+    def with_rpcs(sources):
+        images = copy_images(sources)
+        for image, rpc in zip(images, town_rpcs, strict=True):
+            with gdal.Open(image, gdal.GA_Update) as dataset:
+                dataset.SetMetadata(rpc, "RPC")
+        return images
+
+    return with_rpcs

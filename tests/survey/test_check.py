@@ -195,3 +195,13 @@ def test_frames_from_very_different_heights_find_their_ground(tmp_path):
 def test_a_vertical_crs_is_no_place_on_the_map(orthos, option):
     error = refusal(**orthos, extent=(0, 0, 1, 1), **{option: "EPSG:7837"})
     assert "DHHN2016 height has no map coordinates" in str(error)
+
+
+def test_a_narrow_overlap_of_correct_orthophotos_is_not_left_out(shared_data):
+    folder = shared_data / "surveys" / "ngi-mountains"
+    files = {
+        "cameras": str(folder / "ngi_xyz_opk.csv"),
+        "ortho_dem": str(folder / "coarse_dem.tif"),
+    }
+    values = checked(images=(str(folder / "orthos"),), **files)
+    assert len(values["pairs"]) == 6 and not values["left_out"]

@@ -1,5 +1,6 @@
 import json
 import shutil
+import struct
 from pathlib import Path
 
 import laspy
@@ -9,6 +10,7 @@ from pyproj import Transformer
 from scipy import ndimage
 
 from benchmarks.large_frames import write_large_frames
+from stereo_plugin.engine.commands import check
 from stereo_plugin.engine.commands.sample import write_survey
 from stereo_plugin.engine.commands.survey import block_of
 from stereo_plugin.engine.core.calls import Caller
@@ -58,6 +60,7 @@ def test_heights_lie_inside_both_images_and_leave_no_pinholes(plain, orthos):
     assert pinholes.sum() < 0.002 * measured.sum()
     quality = open_heights(plain["quality"])
     assert (quality.read(band=2)[measured] == 1).all() and np.isnan(quality.read()[~measured]).all()
+    assert np.isnan(quality.read(band=3)).all()  # a lone pair has no spread
 
 
 def test_points_are_dense_coloured_and_on_the_surface(plain, small_town, orthos):
@@ -154,16 +157,27 @@ def test_mars_at_half_size(build, assert_true, frames, small_town, edit_cameras,
 
 
 @pytest.mark.parametrize("is_raw", [True, False])
-def test_rpc_images_need_no_cameras(build, assert_true, small_town, town_rpcs, copy_images, is_raw):
-    images = copy_images(small_town.frames if is_raw else small_town.orthophotos)
-    for image, rpc in zip(images, town_rpcs, strict=True):
-        with gdal.Open(image, gdal.GA_Update) as dataset:
-            dataset.SetMetadata(rpc, "RPC")
+def test_rpc_images_need_no_cameras(build, assert_true, small_town, with_rpcs, is_raw):
+    images = with_rpcs(small_town.frames if is_raw else small_town.orthophotos)
     values = build(images=images, ortho_dem=None if is_raw else small_town.dtm)
     assert read_record(values["output"])["height_datum"] == "ellipsoidal"
     assert_true(values)
     with pytest.raises(UserError, match=r"true_dsm\.tif has no RPCs"):
         build(images=(*images, small_town.true_dsm))
+
+
+def test_rpc_heights_are_converted_to_the_named_datum_or_refused(
+    build, small_town, with_rpcs, tmp_path
+):
+    images, grid = with_rpcs(small_town.frames), tmp_path / "geoid.gtx"
+    grid.write_bytes(struct.pack(">4d2i4f", 40, 0, 20, 20, 2, 2, *[47] * 4))
+    geoid = f"+proj=longlat +datum=WGS84 +geoidgrids={grid} +vunits=m"
+    dsm = open_heights(build(images=images, height_crs=geoid)["output"])
+    ellipsoidal = open_heights(small_town.true_dsm).warp(dsm.grid, "near")
+    assert np.nanmedian(dsm.read() - ellipsoidal) == pytest.approx(-47, abs=0.08)
+    with pytest.raises(UserError) as refusal:
+        build(images=images, height_crs="EPSG:5703")  # American heights, in Germany
+    assert refusal.value.code == "missing_grid"
 
 
 def test_area_exclusion_and_extent_in_other_crss(build, assert_true, orthos, tmp_path):
@@ -200,6 +214,11 @@ def test_pairs_are_aligned_and_fused_and_a_cloud_stops_none(build, assert_true, 
     )
     warnings = [str(note.message) for note in notes if isinstance(note, Note) and note.warning]
     assert len(warnings) == 3 and all(clouded.name in text for text in warnings)
+    for entries in (values["left_out"], read_record(values["output"])["left_out"]):
+        assert [entry["right"] for entry in entries] == [clouded.name] * 3
+        assert all(
+            "cloud" in entry["reason"] and "focal" not in entry["reason"] for entry in entries
+        )
     # 0.4 m east is 0.35 m along the strip, which a base of 0.25 turns into 1.4 m of height.
     shifts = {(pair["left"], pair["right"]): pair["height_shift"] for pair in values["pairs"]}
     gap = shifts["1_01_ortho", "1_02_ortho"] - shifts["1_01_ortho", "2_01_ortho"]
@@ -234,3 +253,15 @@ def test_a_low_cameras_coarse_match_does_not_reach_far_beyond_its_frames(tmp_pat
     placed = place(block_of(job), Caller(ignore))
     coarse = CoarseMatch.of(placed.pairs[0], placed.ties[0, 1])
     assert 1200 < coarse.load().tile.shape[0] * coarse.reduction < 1600
+
+
+def test_the_overlap_the_area_and_the_share_fit_one_another(build, tmp_path):
+    files = write_survey(tmp_path, Survey(SurveyPlan(slope=0.3)), frames=True)
+    inputs, notes = {"images": files.frames, "cameras": files.cameras}, []
+    values = build(notes.append, **inputs)
+    (announced,) = [n.message.values["area"] for n in notes if "Stereo overlap" in str(n)]
+    assert announced == check.run(Check(**inputs), ignore).values["overlap_km2"]
+    dsm = open_heights(values["output"])
+    measured = np.isfinite(dsm.read()).sum() * dsm.grid.cell_size**2 / 1e6
+    assert values["measured_km2"] == pytest.approx(measured, rel=0.001)
+    assert values["coverage_percent"] == pytest.approx(100 * measured / announced, rel=0.001)

@@ -1,6 +1,7 @@
 """Tiles, interruptions and clusters: however the work is done, the DSM is the same."""
 
 import errno
+import json
 import os
 import signal
 from pathlib import Path
@@ -122,3 +123,13 @@ def test_a_bad_scheduler_address_is_named(build, frames):
     pytest.importorskip("distributed")
     with pytest.raises(UserError, match="nonsense://here"):
         build(**frames, scheduler="nonsense://here")
+
+
+def test_the_tiles_of_an_earlier_release_are_never_used(build, frames, tmp_path):
+    options, notes = {**frames, "output": tmp_path / "dsm.tif"}, []
+    with pytest.raises(KeyboardInterrupt):
+        build(after_tiles(1, cancel), **options)
+    manifest = tmp_path / "dsm.tif.work" / "stereo_dsm_run.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 1}))
+    assert build(notes.append, **options)["resumed_tiles"] == 0
+    assert any("Another release" in str(note) for note in notes)

@@ -74,7 +74,7 @@ def test_fusion_picks_a_surface_and_reports_its_support():
     fused, (trust, count, spread) = fuse(heights, confidence, torch.full((3,), 0.5))
     assert fused[0].tolist() == pytest.approx([10.1, 10, 4, NAN], nan_ok=True)
     assert count[0].tolist() == pytest.approx([3, 2, 1, NAN], nan_ok=True)
-    assert spread[0, 0] > 5 and spread[0, 2] == 0
+    assert spread[0, 0] > 5 and spread[0, 2].isnan()
     assert trust[0, 1] < trust[0, 2] == pytest.approx(0.8)
 
 

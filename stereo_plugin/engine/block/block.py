@@ -46,8 +46,11 @@ class Block:
 
     @property
     def calibration(self) -> dict[str, Any] | None:
-        """The record of the reference that the cameras were fitted to, if any."""
-        return ((self.cameras and self.cameras.record) or {}).get("calibration")
+        """The record of the reference that the cameras or the DEM were fitted to, if any."""
+        dem_record = self.ortho_dem.record if self.ortho_dem else None
+        records = [self.cameras and self.cameras.record, dem_record]
+        fits = [record["calibration"] for record in records if record and "calibration" in record]
+        return max(fits, key=lambda fit: "blocks" in fit, default=None)
 
     @cached_property
     def dem(self) -> OrthoDem | None:

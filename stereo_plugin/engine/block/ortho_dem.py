@@ -22,6 +22,7 @@ class HeightArray:
 
     grid: Grid
     heights: np.ndarray
+    record = None  # as a `HeightRaster` has; the cameras that were found with it hold its record
 
     def heights_on(self, grid: Grid, resampling: str) -> np.ndarray:
         reach = _KERNEL_CELLS * max(grid.cell_size, self.grid.cell_size)

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from ...protocol.messages import UserError
 from ..core.cameras import RADIANS_PER, CameraRecord, CameraSet
+from ..core.grid import Bounds, Grid
 from ..formats import crs as systems
+from ..formats.datums import convert_heights, datums_differ
 from ..formats.images import Image
 from ..geometry.frame import Curvature, FrameView, rotation_from
 from ..geometry.rpc import Rpc, RpcView
+from ..geometry.terrain import Terrain
 
 _WGS84 = "EPSG:4326"
 _EARTH_RADIUS_M = 6_378_000
+_GEOID_CELLS = 32  # along an image
 
 
 def centre_of(record: CameraRecord, cameras: CameraSet, crs: str) -> np.ndarray:
@@ -46,14 +51,32 @@ def rpc_of(image: Image) -> Rpc:
 
 
 def rpc_view(image: Image, crs: str) -> RpcView:
+    """In the heights of `crs`, to which the RPCs' ellipsoidal ones are converted."""
     is_on_earth = abs(_radius_m(crs) - _EARTH_RADIUS_M) < 10_000
     geographic = _WGS84 if is_on_earth else systems.geographic(crs)
-    return RpcView(
+    view = RpcView(
         rpc_of(image),
         partial(systems.transform_xy, crs, geographic),
         partial(systems.transform_xy, geographic, crs),
         systems.metres_per_unit(crs),
+        Terrain.level(0),
     )
+    ellipsoidal = systems.with_heights(geographic, systems.ELLIPSOIDAL)
+    if not datums_differ(crs, ellipsoidal):
+        return view
+    bounds = Bounds.around(
+        *view.pixel_to_world(_corners(image), view.ground_guesses(view)[0]).T[:2]
+    )
+    if image.grid:
+        bounds = systems.transform_bounds(image.grid.crs, crs, image.grid.bounds)
+    size = max(bounds.right - bounds.left, bounds.top - bounds.bottom)
+    grid = Grid.covering(bounds.padded(size / 8), size / _GEOID_CELLS)
+    metres = convert_heights(crs, ellipsoidal, *grid.centres(), 0)
+    return replace(view, undulation=Terrain(grid, metres / view.metres_per_unit))
+
+
+def _corners(image: Image) -> np.ndarray:
+    return np.column_stack(Bounds(0, 0, image.width, image.height).corners())
 
 
 def _radius_m(crs: str) -> float:

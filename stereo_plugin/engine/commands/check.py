@@ -19,8 +19,8 @@ from ..formats.layer_files import add_feature, check_layer_file, new_layer_file
 from ..formats.library import ogr, spatial_reference
 from ..formats.outputs import Outputs
 from ..formats.polygons import Polygons
-from ..orientation.placement import PlacedBlock
-from ..orientation.selection import PairSelection
+from ..orientation.placement import QUICK_PIXELS, PlacedBlock
+from ..orientation.selection import PairSelection, select_pairs
 from ..orientation.stage import MisfitError
 from ..surface.estimates import Estimate, height_precision
 from .survey import block_of, images_of, orient_block, source_files
@@ -32,15 +32,22 @@ def run(job: Check, report: Report) -> Result:
     if job.footprints:
         check_layer_file(job.footprints, _LAYER)
     images: list[Image] = []
-    block = with_sensors = placed = estimate = problem = None
+    caller = Caller(report)
+    block = with_sensors = placed = selection = estimate = problem = None
     with Outputs(source_files(job)) as outputs:
         draft = outputs.claim(job.footprints) if job.footprints else None
         try:
             images = images_of(job)
             block = block_of(job, images)
             with_sensors = block if block.has_cameras and block.photos else None
-            oriented = orient_block(job, block, Caller(report))
-            selection = PairSelection.of(oriented.placed)
+            oriented = orient_block(job, block, caller)
+            # A large block is judged by a sample of its pairs, to answer in seconds.
+            is_small = sum(image.width * image.height for image in images) <= QUICK_PIXELS
+            selection = (
+                select_pairs(oriented.placed, caller)
+                if is_small
+                else PairSelection.of(oriented.placed)
+            )
             placed = selection.placed
             estimate = Estimate.of(placed, job.resolution, job.model)
             summary = [Message("The survey can be reconstructed."), *estimate.summary(placed)]
@@ -66,6 +73,7 @@ def run(job: Check, report: Report) -> Result:
             for index, (image, area) in enumerate(zip(images, footprints, strict=True))
         ],
         "pairs": [_pair(placed, pair) for pair in placed.pairs] if placed else [],
+        "left_out": selection.left_out_record if selection else [],
         "overlap": overlap and overlap.wkt,
         "overlap_km2": estimate and estimate.overlap_km2,
         "resolution": estimate and estimate.resolution,

@@ -34,19 +34,20 @@ def run(job: Reconstruct, report: Report) -> Result:
     with ExitStack() as cleanup, Outputs(source_files(job)) as outputs:
         files, orientation_files = _claim(job, outputs)
         workers = cleanup.enter_context(closing(_workers(job, report)))
-        caller = Caller(report, workers.call)
+        caller, weights = Caller(report, workers.call), workers.weights
 
         block = block_of(job)
         oriented = orient_block(job, block, caller)
+        Estimate.of(oriented.placed, job.resolution, job.model)  # refuses a bad cell size early
         selection = select_pairs(oriented.placed, caller)
         estimate = _announced_estimate(job, selection, report)
 
         grid = Grid.covering(selection.placed.overlap.bounds, estimate.resolution, selection.crs)
-        work = _work_folder(job, selection, grid, workers)
+        work = _work_folder(job, selection, grid, weights)
         cleanup.enter_context(work.claimed(report))
         plan = plan_tiles(selection, grid, bool(job.points), work, workers)
         tiles = match_tiles(plan, workers)
-        if _work_folder(job, selection, grid, workers) != work:
+        if _work_folder(job, selection, grid, weights) != work:
             work.discard()
             raise UserError("input_changed", "An input was changed during the run. Start it again.")
 
@@ -59,7 +60,10 @@ def run(job: Reconstruct, report: Report) -> Result:
             raise _nothing_matched(selection)
 
     values = _values(job, selection, estimate, measured, record) | orientation_files.places
-    return Result(values | {"resumed_tiles": tiles.resumed}, [_summary(values), *oriented.summary])
+    return Result(
+        values | {"resumed_tiles": tiles.resumed},
+        [_summary(values), *oriented.summary, *_left_out(selection)],
+    )
 
 
 def _beside(job: Reconstruct, ending: str) -> str:
@@ -96,11 +100,11 @@ def _announced_estimate(job: Reconstruct, selection: PairSelection, report: Repo
 
 
 def _work_folder(
-    job: Reconstruct, selection: PairSelection, grid: Grid, workers: Workers
+    job: Reconstruct, selection: PairSelection, grid: Grid, weights: str
 ) -> WorkFolder:
     output = Path(job.output)
     folder = Path(job.scratch or output.parent).absolute() / f"{output.name}.work"
-    return WorkFolder(folder, tile_digest(selection, grid, bool(job.points), workers.weights))
+    return WorkFolder(folder, tile_digest(selection, grid, bool(job.points), weights))
 
 
 def _nothing_matched(selection: PairSelection) -> UserError:
@@ -130,8 +134,13 @@ def _values(
         "overlap_km2": estimate.overlap_km2,
         "coverage_percent": 100 * share,
         "height_range": measured.height_range,
-        **{key: record[key] for key in ("pairs", "calibration") if key in record},
+        **{key: record[key] for key in ("pairs", "left_out", "calibration") if key in record},
     }
+
+
+def _left_out(selection: PairSelection) -> list[Message]:
+    count = len(selection.left_out)
+    return [Message("Pairs left out: {count}. The DSM records why.", count=count)] if count else []
 
 
 def _summary(values: dict[str, Any]) -> Message:

@@ -18,7 +18,7 @@ from filelock import FileLock, Timeout
 from ...protocol.events import Note, Report
 from ...protocol.messages import Message, UserError
 
-VERSION = 1
+VERSION = 2
 
 _MANIFEST = "stereo_dsm_run.json"
 _LOCK = "stereo_dsm_run.lock"
@@ -58,7 +58,7 @@ class WorkFolder:
             with lock:
                 if not manifest.is_file() or manifest.read_bytes() != expected:
                     if manifest.is_file():
-                        report(Note(Message("The inputs have changed, so the run starts again.")))
+                        report(Note(_why_again(manifest.read_bytes())))
                     self.discard()
                     manifest.write_bytes(expected)
                 yield
@@ -68,6 +68,12 @@ class WorkFolder:
                 with suppress(OSError):  # it may hold files that are not ours
                     (self.path / _LOCK).unlink(missing_ok=True)
                     self.path.rmdir()
+
+
+def _why_again(manifest: bytes) -> Message:
+    if f'"version": {VERSION},'.encode() in manifest:
+        return Message("The inputs have changed, so the run starts again.")
+    return Message("Another release of Stereo DSM left this run unfinished, so it starts again.")
 
 
 def is_finished(path: Path) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .terrain import Terrain
 from .views import Pointing, View, at_height, invert, slope_of
 
 Reprojection = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -60,7 +61,8 @@ class RpcView(View):
     rpc: Rpc
     map_to_geographic: Reprojection
     geographic_to_map: Reprojection
-    metres_per_unit: float = 1.0
+    metres_per_unit: float
+    undulation: Terrain  # the height of the map's datum above the RPCs' ellipsoid
 
     @property
     def pointing(self) -> Pointing:
@@ -79,12 +81,19 @@ class RpcView(View):
 
     def world_to_pixel(self, points: np.ndarray) -> np.ndarray:
         place = self.map_to_geographic(points[..., 0], points[..., 1])
-        metres = points[..., 2] * self.metres_per_unit
+        metres = (points[..., 2] + self.undulation.height_at(points)) * self.metres_per_unit
         return self.rpc.geographic_to_pixel(np.stack([*place, metres], axis=-1))
 
     def pixel_to_world(self, pixels: np.ndarray, height: np.ndarray | float) -> np.ndarray:
-        place = self.rpc.pixel_to_geographic(pixels, height * self.metres_per_unit)
-        return at_height(np.stack(self.geographic_to_map(place[..., 0], place[..., 1]), -1), height)
+        undulation = np.nanmean(self.undulation.heights)
+        # A geoid slopes so little that one refinement is exact.
+        for _ in range(1 if self.undulation.is_level else 2):
+            place = self.rpc.pixel_to_geographic(
+                pixels, (height + undulation) * self.metres_per_unit
+            )
+            xy = np.stack(self.geographic_to_map(place[..., 0], place[..., 1]), -1)
+            undulation = self.undulation.height_at(xy)
+        return at_height(xy, height)
 
     def ray_slope(self, points: np.ndarray) -> np.ndarray:
         return slope_of(self.world_to_pixel, points)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...protocol.messages import UserError
+from ...protocol.messages import Message, UserError
 from ..block.block import Block, Indices
 from ..block.options import Imagery
 from ..block.pairs import no_base
@@ -20,6 +20,7 @@ PairCheck = Callable[[Block, Indices, PairTies], UserError | None]
 
 
 class _Checks(NamedTuple):
+    geometry: Message  # what the analyst can check
     positions: Callable[[Block], UserError | None]  # needs no tie points
     misfit: PairCheck  # a mistake about the whole block that would explain a pair's misfit
     hidden: PairCheck  # one that leaves little y-parallax, and wrong heights
@@ -27,12 +28,18 @@ class _Checks(NamedTuple):
 
 _CHECKS = {
     Imagery.FRAMES: _Checks(
-        frame_faults.positions, frame_faults.better_convention, frame_faults.hidden
+        Message("the orientation, its CRS, the focal length and the lens distortion"),
+        frame_faults.positions,
+        frame_faults.better_convention,
+        frame_faults.hidden,
     ),
     Imagery.ORTHOPHOTOS: _Checks(
-        ortho_faults.positions, ortho_faults.turned_like_frames, ortho_faults.hidden
+        Message("the cameras, their CRS and the DEM"),
+        ortho_faults.positions,
+        ortho_faults.turned_like_frames,
+        ortho_faults.hidden,
     ),
-    Imagery.SATELLITE: _Checks(*[lambda *_: None] * 3),
+    Imagery.SATELLITE: _Checks(Message("the RPCs"), *[lambda *_: None] * 3),
 }
 
 
@@ -59,7 +66,7 @@ def diagnose(placed: PlacedBlock) -> UserError | None:
 
 def misfit(block: Block, indices: Indices, found: PairTies) -> UserError:
     """What is wrong with this pair, if nothing is wrong with the whole block."""
-    photos = block.both(indices)
+    photos, checks = block.both(indices), _CHECKS[block.imagery]
     for photo in photos:
         grey = photo.thumbnail()
         if np.isnan(grey).all() or np.nanmin(grey) == np.nanmax(grey):
@@ -75,14 +82,16 @@ def misfit(block: Block, indices: Indices, found: PairTies) -> UserError:
         return UserError(
             "no_overlap",
             "{first} and {second} have nothing in common where their cameras say they should. "
-            "Check that they overlap, and that the cameras and the focal length are theirs.",
+            "Unless that ground is water or under cloud, check that {geometry} are theirs.",
+            geometry=checks.geometry,
             first=first,
             second=second,
         )
     return UserError(
         "cameras_misfit",
         "The cameras of {first} and {second} miss each other by {error:.1f} px, too much to be "
-        "removed. Check the orientation, its CRS, the focal length and the lens distortion.",
+        "removed. Check that {geometry} are theirs.",
+        geometry=checks.geometry,
         first=first,
         second=second,
         error=float(np.hypot(found.error_px, found.residual_px)),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -25,6 +26,7 @@ _LARGEST_RESIDUAL_PX = 1.0  # of y-parallax, after its smooth part is removed
 _LARGEST_TWIST = 0.03  # radians
 _LARGEST_SWEEP = 4000  # pixels each way; beyond it the cameras look nearly level
 _SWEEP_TIES = 600
+_CLOSEST_TIES = 8  # pixels
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +103,10 @@ def _sweep(photos: Photos, height: float, reach: int) -> np.ndarray:
         return nothing
     right = Window(right.col, left.row - reach, right.width, left.height + 2 * reach)
     spacing = max(round(math.sqrt(left.width * left.height / _SWEEP_TIES)), 12)
-    return tie_points(photos, rectification, (left, right), spacing, from_thumbnails=True)
+    search = partial(tie_points, photos, rectification, (left, right), from_thumbnails=True)
+    seen = search(spacing)
+    # The points are spread over the whole image, so a narrow overlap gets few of them.
+    return seen if seen.shape[1] >= _FEWEST_TIES else search(max(spacing // 3, _CLOSEST_TIES))
 
 
 def _lattice(photo: Photo, height: float) -> np.ndarray:

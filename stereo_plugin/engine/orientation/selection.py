@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from ...protocol.messages import Message
 from ..block.footprints import footprints_on, without_margins
@@ -34,6 +35,10 @@ class PairSelection:
     @property
     def crs(self) -> str:
         return self.placed.block.crs
+
+    @property
+    def left_out_record(self) -> list[dict[str, Any]]:
+        return [{**pair.names, "reason": why} for pair, why in self.left_out]
 
     @property
     def warnings(self) -> list[Message]:

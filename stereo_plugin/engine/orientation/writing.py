@@ -36,5 +36,11 @@ class OrientationFiles:
             write_cameras(draft, replace(block.cameras, record=record))
         if isinstance(dem := block.ortho_dem, HeightArray):
             place, draft = self.claimed["ortho_dem"]
-            write_cog(draft, dem.grid, dem.heights, unit=height_unit_name(block.crs))
+            write_cog(
+                draft,
+                dem.grid,
+                dem.heights,
+                unit=height_unit_name(block.crs),
+                record=portable({"calibration": block.calibration}, place),
+            )
         return {name: draft for name, (_, draft) in self.claimed.items()}

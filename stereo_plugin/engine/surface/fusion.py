@@ -38,6 +38,7 @@ def fuse(heights: Tensor, confidence: Tensor, height_per_pixel: Tensor) -> Fused
 
     count = measured.sum(dim=0)
     spread = (((offsets - shift) ** 2 * measured).sum(dim=0) / count).sqrt()
+    spread = torch.where(count > 1, spread, torch.nan)  # one pair agrees with itself
     fused_confidence = (torch.where(agrees, votes * confidence, 0)).sum(dim=0) / running[-1]
     return Fused(
         median + shift,

@@ -31,5 +31,6 @@ def surface_record(
             {**pair.names, "base_to_height": pair.base_to_height, "height_shift": shift}
             for pair, shift in zip(selection.pairs, shifts, strict=True)
         ],
+        "left_out": selection.left_out_record,
         **({"calibration": block.calibration} if block.calibration else {}),
     }

@@ -53,7 +53,8 @@ class ImageryJob(MatcherJob):
     height_crs: str | None = option(
         Kind.CRS,
         "Cameras' height datum",
-        "The vertical CRS of the camera heights. Without it the datum is recorded as unknown.",
+        "The vertical CRS of the camera heights. Without it the datum is recorded as unknown. "
+        "The ellipsoidal heights of RPCs are converted to it.",
         None,
         advanced=True,
     )
