@@ -1,17 +1,19 @@
 """What each part of a model adds, and what other solvers cost. Rewrites its table in the docs."""
 
 import argparse
+import time
 from dataclasses import replace
 
+from scripts.pairs import SCORING_SETS, read_set
+from scripts.train import Phase
 from scripts.training_data import training_pairs
-from stereo_plugin.engine.learning.optimiser import Soap
-from stereo_plugin.engine.learning.supervised import Schedule, train
+from stereo_plugin.engine.learning.supervised import SupervisedObjective
+from stereo_plugin.engine.learning.trainer import Trainer, TrainingBudget
+from stereo_plugin.engine.matching.cnn_crf import CnnCrf
 from stereo_plugin.engine.matching.crf import SOLVERS
 from stereo_plugin.engine.matching.matcher import Matcher
-from stereo_plugin.engine.matching.model import Model
 
 from .matching import score_of, seconds_of, timed_pair
-from .pairs import SCORING_SETS, read_set
 from .tables import publish
 
 # Each variant's changes to every level, and the rate at which its pairwise term is fitted again.
@@ -25,13 +27,13 @@ _VARIANTS = {
 }
 
 
-def sweep_twice(kernels, costs, first, jumps):
+def sweep_twice(backend, costs, offset, penalties):
     """In the second round, the rows hear only what the columns added, and the reverse."""
-    across, down = jumps.chunk(2, 1)
-    rows = kernels.sweep(costs, first, across, False)
-    from_columns = kernels.sweep(rows, first, down, True) - rows
-    rows = kernels.sweep(costs + from_columns, first, across, False) - from_columns
-    return kernels.sweep(rows, first, down, True)
+    across, down = penalties.chunk(2, 1)
+    rows = backend.sweep(costs, offset, across, False)
+    from_columns = backend.sweep(rows, offset, down, True) - rows
+    rows = backend.sweep(costs + from_columns, offset, across, False) - from_columns
+    return backend.sweep(rows, offset, down, True)
 
 
 SOLVERS["sweep-twice"] = sweep_twice
@@ -40,11 +42,9 @@ SOLVERS["sweep-twice"] = sweep_twice
 def variant(shipped: Matcher, changes: dict) -> Matcher:
     architecture = shipped.model.architecture
     levels = tuple(replace(level, **changes) for level in architecture.levels)
-    model = Model(replace(architecture, levels=levels))
+    model = CnnCrf(replace(architecture, levels=levels))
     model.load_state_dict(shipped.model.state_dict(), strict=False)
-    for name, parameter in model.named_parameters():
-        parameter.requires_grad = ".pairwise." in name
-    return Matcher(model, shipped.device, shipped.kernels)
+    return shipped.with_model(model)
 
 
 def main(model: str, steps: int) -> None:
@@ -53,8 +53,10 @@ def main(model: str, steps: int) -> None:
     for name, (changes, rate) in _VARIANTS.items():
         matcher = variant(shipped, changes)
         if rate:
-            optimiser = Soap(matcher.model.parameters(), rate)
-            list(train(matcher, optimiser, pairs, [Schedule(steps, rate)]))
+            trainer = Trainer(matcher, Phase(steps, rate).optimiser(), (0,))
+            for key, parameter in matcher.model.named_parameters():
+                parameter.requires_grad = ".pairwise." in key
+            list(trainer.run(SupervisedObjective(pairs), TrainingBudget(steps), time.monotonic))
         bad = [f"{score_of(matcher, each).bad:.1f}" for each in sets]
         rows.append([name, *bad, f"{seconds_of(matcher, timed_pair(), 3):.2f}"])
     publish("matching.md", "ablation", [f"`{model}`: bad, %", *SCORING_SETS, "s per Mpx"], rows)

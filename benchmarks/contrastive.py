@@ -13,19 +13,23 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from scripts.pairs import Pair, read_set
 from stereo_plugin.engine.learning import contrastive
 from stereo_plugin.engine.learning.paths import NONE
-from stereo_plugin.engine.learning.tiles import Lottery, TilePair
-from stereo_plugin.engine.learning.training import Budget, Lesson, Optimiser, Trainer
+from stereo_plugin.engine.learning.tiles import PairCrop, PixelSampler, TrainingTile
+from stereo_plugin.engine.learning.trainer import (
+    OptimiserSettings,
+    Trainer,
+    TrainingBudget,
+)
+from stereo_plugin.engine.matching.cnn_crf import CnnCrf
 from stereo_plugin.engine.matching.devices import choose_device
 from stereo_plugin.engine.matching.features import standardised
 from stereo_plugin.engine.matching.matcher import Matcher
-from stereo_plugin.engine.matching.model import Model
 from stereo_plugin.engine.matching.model_file import write_model
 from stereo_plugin.engine.matching.tiling import aligned
 from stereo_plugin.protocol.events import ignore
 
-from .pairs import Pair, read_set
 from .tables import publish
 
 TRAINING_PAIRS = 7
@@ -52,23 +56,28 @@ def error_of(matcher: Matcher, pairs: list[Pair]) -> float:
     return float(np.mean(errors))
 
 
-def supervised_lesson(matcher: Matcher, tiles: list[TilePair], pairs: list[Pair]) -> Lesson:
-    truths = [torch.from_numpy(pair.truth) for pair in pairs]
-    lottery = Lottery([truth.isfinite() for truth in truths])
+class TrueLabelObjective:
+    """The contrastive objective's strips and loss, with true matches in place of paths."""
 
-    def strip_loss(random: np.random.Generator) -> torch.Tensor:
-        index, row, column = lottery.draw(random)
-        tile = tiles[index]
-        crop = contrastive.strip_crop(tile, row, column, random)
+    def __init__(self, tiles: list[TrainingTile], pairs: list[Pair]) -> None:
+        self.tiles, self.truths = tiles, [torch.from_numpy(pair.truth) for pair in pairs]
+        self.sampler = PixelSampler([truth.isfinite() for truth in self.truths])
+
+    def draw(self, rng: np.random.Generator) -> list[tuple[int, PairCrop]]:
+        places = (self.sampler.draw(rng) for _ in range(contrastive.STRIPS_PER_STEP))
+        return [(i, contrastive.strip_crop(self.tiles[i], *place, rng)) for i, *place in places]
+
+    def loss(self, matcher: Matcher, batch: list) -> tuple[torch.Tensor, float]:
+        return sum(self._strip_loss(matcher, *each) for each in batch) / len(batch), 1
+
+    def _strip_loss(self, matcher: Matcher, index: int, crop: PairCrop) -> torch.Tensor:
+        tile = self.tiles[index]
         (strip,) = contrastive.strips(matcher, crop.of(tile.images), crop.local(tile.search))
-        disparity = (crop.of(truths[index].expand(2, -1, -1))[0] - crop.shift).round()
+        disparity = (crop.of(self.truths[index].expand(2, -1, -1))[0] - crop.shift).round()
         partners, labels = torch.arange(crop.shape[1]) - disparity, disparity - strip.lowest
         known = (partners >= 0) & (partners < crop.shape[1]) & (labels < strip.bands.shape[2])
         matches = labels.where(known, NONE).long().numpy()
         return contrastive.strip_loss(strip, matches, contrastive.TUNED_PATHS)
-
-    count = contrastive.STRIPS_PER_STEP
-    return lambda random: (sum(strip_loss(random) for _ in range(count)) / count, 1)
 
 
 def main() -> None:
@@ -78,20 +87,20 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="a folder for the models")
     arguments = parser.parse_args()
     pairs = read_set("kitti")
-    taught, scored = pairs[:TRAINING_PAIRS], pairs[TRAINING_PAIRS:]
-    tiles = [TilePair(images_of(pair), pair.search, range(0)) for pair in taught]
+    training, scored = pairs[:TRAINING_PAIRS], pairs[TRAINING_PAIRS:]
+    tiles = [TrainingTile(images_of(pair), pair.search, range(0)) for pair in training]
     rows = []
     for name in arguments.runs:
         torch.manual_seed(0)
-        matcher = Matcher(Model(contrastive.COMPACT), *choose_device("cpu", ignore))
-        trainer = Trainer(matcher.model, Optimiser(contrastive.RATE), (0,))
-        lessons = {
-            "contrastive": contrastive.PathLesson(matcher, tiles, contrastive.TUNED_PATHS),
-            "supervised": supervised_lesson(matcher, tiles, taught),
+        matcher = Matcher(CnnCrf(contrastive.COMPACT), *choose_device("cpu", ignore))
+        trainer = Trainer(matcher, OptimiserSettings(contrastive.RATE), (0,))
+        objectives = {
+            "contrastive": contrastive.ContrastiveObjective(tiles, contrastive.TUNED_PATHS),
+            "supervised": TrueLabelObjective(tiles, training),
         }
         if name != "random":
-            budget = Budget(seconds=60 * arguments.minutes)
-            for _ in trainer.run(lessons[name], budget, time.process_time):
+            budget = TrainingBudget(seconds=60 * arguments.minutes)
+            for _ in trainer.run(objectives[name], budget, time.process_time):
                 pass
         rows.append([name, str(trainer.steps), f"{error_of(matcher, scored):.2f}"])
         print("{}: {} steps, {}% error".format(*rows[-1]), flush=True)

@@ -1,7 +1,6 @@
 """Checks, profiles and times a device: `python -m benchmarks.gpu`. It fails if a check does.
 
-It needs only torch, triton, numba, numpy, scipy and safetensors. Errors are compared on the
-scoring sets that `scripts.pack_pairs` has packed, and on generated towns.
+It needs no GDAL. Errors are compared on generated towns, and on the scoring sets if present.
 """
 
 import argparse
@@ -16,10 +15,11 @@ from unittest.mock import patch
 
 import torch
 
-from stereo_plugin.engine.learning.optimiser import Soap
-from stereo_plugin.engine.learning.supervised import take_step
-from stereo_plugin.engine.matching.devices import choose_device, forms_for
-from stereo_plugin.engine.matching.kernels.torch_form import Kernels
+from scripts.pairs import DATA, SCORING_SETS, Pair, read_set
+from stereo_plugin.engine.learning.supervised import SupervisedObjective
+from stereo_plugin.engine.learning.trainer import OptimiserSettings, Trainer
+from stereo_plugin.engine.matching.backends.torch_backend import Backend
+from stereo_plugin.engine.matching.devices import backends_for, choose_device
 from stereo_plugin.engine.matching.matcher import CONFIDENCE_THRESHOLD, Matcher
 from stereo_plugin.engine.matching.model_file import read_model
 from stereo_plugin.engine.matching.self_check import check_kernels, check_model
@@ -28,7 +28,6 @@ from stereo_plugin.engine.surface.tile import measure, rectify, to_surface
 
 from .gpu_inputs import level_tile, shifted_views, town_pair, training_batch
 from .matching import score_of
-from .pairs import SCORING_SETS, Pair, packed_path, read_set
 
 MODELS = ("fast", "accurate")
 _BAD_WITHIN = 0.2  # points of the CPU's
@@ -36,10 +35,10 @@ _CROP, _CROPS = (112, 224), 2  # of a training step
 
 
 class Bench:
-    """One model with one form of the kernels, on square tiles."""
+    """One model with one back end, on square tiles."""
 
-    def __init__(self, model: str, device: torch.device, kernels: Kernels, size: int) -> None:
-        self.matcher = Matcher(read_model(model).model, device, kernels)
+    def __init__(self, model: str, device: torch.device, backend: Backend, size: int) -> None:
+        self.matcher = Matcher(read_model(model).model, device, backend)
         self.shape, self.search = (size, size), (0, size // 8 - 1)
         pixel_bytes = self.matcher.model.bytes_per_pixel(self.search)
         self.tiles = min(max(self.matcher.batch_size(size * size * pixel_bytes), 2), 16)
@@ -65,21 +64,21 @@ class Bench:
             yield f"matching, {len(images) // 2} at a time: {rate:.3g} Mpx/s"
         tile = level_tile(self.shape, self.search)
         matches = matcher.match(*rectify(tile, matcher.device), self.search)
-        optimiser = Soap(matcher.model.parameters(), 0)
+        trainer = Trainer(matcher, OptimiserSettings(0, whole=True), (0,))
         batch = training_batch(min(_CROP, self.shape), _CROPS)
         for name, work in {
             "rectifying a tile": partial(rectify, tile, matcher.device),
             "triangulating and gridding it": partial(to_surface, tile, *matches),
             "its whole way": partial(measure, tile, matcher),
-            "a training step": partial(take_step, matcher, optimiser, batch),
+            "a training step": partial(trainer.step, SupervisedObjective([]), batch),
         }.items():
             yield f"{name}: {1e3 * seconds(work):.1f} ms"
 
     def profile(self) -> str:
         """Milliseconds per tile in each stage, with the device drained before and after."""
-        model, kernels, spent = self.matcher.model, self.matcher.kernels, Counter[str]()
+        model, backend, spent = self.matcher.model, self.matcher.backend, Counter[str]()
         stages = [("features", model.unary, method) for method in ("forward", "describe")]
-        stages += [(name, kernels, name) for name in ("correlate", "costs", "sweep", "peaks")]
+        stages += [(name, backend, name) for name in ("correlate", "costs", "sweep", "peaks")]
         for name in ("pairwise", "refiner"):
             stages += [(name, getattr(stage, name), "forward") for stage in model.stages]
 
@@ -121,8 +120,7 @@ def main() -> None:
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--size", type=int, default=1024, help="an eighth of it is searched")
     parser.add_argument("--repeats", type=int, default=5)
-    packed = [name for name in SCORING_SETS if packed_path(name).exists()]
-    parser.add_argument("--sets", nargs="*", default=packed)
+    parser.add_argument("--sets", nargs="*", default=SCORING_SETS if DATA.exists() else [])
     options = parser.parse_args()
     size, start = aligned(options.size), time.perf_counter()
 
@@ -134,23 +132,23 @@ def main() -> None:
         for model in MODELS
     }
     faults, precision = [], getattr(chosen, "precision", torch.float32)
-    for form, make in forms_for(device).items():
-        print(f"{form} kernels, networks in {precision}", flush=True)
+    for label, make in backends_for(device).items():
+        print(f"{label} kernels, networks in {precision}", flush=True)
         try:
-            kernels = make()
-            kernels.precision = precision
-            check_kernels(kernels, device)
-            check_model(kernels, device)
+            backend = make()
+            backend.precision = precision
+            check_kernels(backend, device)
+            check_model(backend, device)
             for model in MODELS:
                 print(f"  {model}")
-                bench = Bench(model, device, kernels, size)
+                bench = Bench(model, device, backend, size)
                 found = faults_of(bench, sets, cpu_bad[model])
-                faults += [f"{form}, {model}: {fault}" for fault in found]
+                faults += [f"{label}, {model}: {fault}" for fault in found]
                 for line in (*bench.speeds(options.repeats), f"ms per tile: {bench.profile()}"):
                     print(f"    {line}", flush=True)
-        except Exception as error:  # the other forms are still worth the machine's time
+        except Exception as error:  # the other back ends are still worth the machine's time
             sys.excepthook(type(error), error, error.__traceback__)
-            faults.append(f"{form}: {error!r}")
+            faults.append(f"{label}: {error!r}")
     print(f"{time.perf_counter() - start:.0f} s in all")
     sys.exit("\n".join(faults) or 0)
 

@@ -4,13 +4,12 @@ import numpy as np
 import torch
 from scipy.ndimage import gaussian_filter
 
+from scripts.pairs import Pair
 from stereo_plugin.engine.core.grid import Grid
-from stereo_plugin.engine.learning.crops import Batch
 from stereo_plugin.engine.matching.features import standardised
+from stereo_plugin.engine.matching.network import TrainingBatch
 from stereo_plugin.engine.surface.tile import Side, Tile
 from stereo_plugin.engine.synthetic.pairs import aerial_pair
-
-from .pairs import Pair
 
 DISPARITY, BASE_TO_HEIGHT = 6, 0.25  # of the level ground that `shifted_views` shows
 _STEP = 16
@@ -37,9 +36,11 @@ def level_tile(shape: tuple[int, int], search: tuple[int, int]) -> Tile:
     return Tile(left, right, shape, _STEP, search, cells, 1 / BASE_TO_HEIGHT, 2, colours)
 
 
-def training_batch(shape: tuple[int, int], crops: int) -> Batch:
+def training_batch(shape: tuple[int, int], crops: int) -> TrainingBatch:
     images = shifted_views(shape, crops)
-    return Batch(images, torch.full_like(images, DISPARITY), torch.ones_like(images), (-32, 32))
+    return TrainingBatch(
+        images, torch.full_like(images, DISPARITY), torch.ones_like(images), (-32, 32)
+    )
 
 
 def town_pair(seed: int, shape: tuple[int, int]) -> Pair:

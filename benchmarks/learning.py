@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+from scripts.pairs import DATA, read_set
 from stereo_plugin.engine.commands import evaluate, learn, reconstruct
 from stereo_plugin.engine.matching.matcher import Matcher
 from stereo_plugin.engine.matching.model_file import checksum, read_model
@@ -20,7 +21,6 @@ from stereo_plugin.protocol.jobs.learn import Learn
 from stereo_plugin.protocol.jobs.survey import SurveyJob
 
 from .matching import score_of
-from .pairs import DATA, read_set
 from .surveys import CASES, SURVEYS, job_for
 from .tables import publish
 

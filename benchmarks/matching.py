@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from scripts.pairs import SCORING_SETS, Pair, Score, mean_score, read_set
 from stereo_plugin.engine.matching.matcher import Matcher
 
-from .pairs import SCORING_SETS, Pair, Score, mean_score, read_set
 from .peer_matchers import PEERS, run_peer
 from .tables import publish
 

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from PIL import Image
 
+from scripts.pairs import SCORING_SETS, Pair, read_set
 from stereo_plugin.engine.matching.matcher import Matcher
 
 from .matching import YARDSTICK, disparity_of, score_of, seconds_of, timed_pair
-from .pairs import SCORING_SETS, Pair, read_set
 from .peer_matchers import run_peer
 from .tables import publish
 

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:  # the peers' environment lacks what that module imports
-    from .pairs import Pair
+    from scripts.pairs import Pair
 
 _ROOT = Path(__file__).resolve().parents[1]
 # Like our engine, the peers keep freed memory; fresh pages would cost SGBM a third of its time.

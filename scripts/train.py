@@ -2,25 +2,35 @@
 
 import argparse
 import time
-from dataclasses import asdict
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from benchmarks.pairs import Pair, Score, mean_score
+from scripts.pairs import Pair, Score, mean_score
 from scripts.training_data import CACHE, training_pairs, validation_sets
-from stereo_plugin.engine.learning.optimiser import Soap
-from stereo_plugin.engine.learning.supervised import Schedule, train
+from stereo_plugin.engine.learning.supervised import SupervisedObjective
+from stereo_plugin.engine.learning.trainer import OptimiserSettings, Trainer, TrainingBudget
 from stereo_plugin.engine.matching.architecture import ACCURATE, FAST
+from stereo_plugin.engine.matching.cnn_crf import CnnCrf
 from stereo_plugin.engine.matching.devices import choose_device
 from stereo_plugin.engine.matching.matcher import Matcher
-from stereo_plugin.engine.matching.model import Model
 from stereo_plugin.engine.matching.model_file import model_path, write_model
+
+
+class Phase(NamedTuple):
+    steps: int
+    rate: float
+    varied: bool = False  # see `SupervisedObjective`
+
+    def optimiser(self) -> OptimiserSettings:
+        return OptimiserSettings(self.rate, whole=True, warm_up_steps=60, decay_share=2 / 3)
+
 
 # The basics first, then other scales and wide ranges.
 RECIPES = {
-    "fast": (FAST, [Schedule(5250, 5e-3), Schedule(3750, 3e-3, seed=1, varied=True)]),
-    "accurate": (ACCURATE, [Schedule(6750, 4e-3), Schedule(7500, 2.5e-3, seed=1, varied=True)]),
+    "fast": (FAST, [Phase(5250, 5e-3), Phase(3750, 3e-3, varied=True)]),
+    "accurate": (ACCURATE, [Phase(6750, 4e-3), Phase(7500, 2.5e-3, varied=True)]),
 }
 _CHECKPOINT_EVERY, _VALIDATE_EVERY = 250, 2000
 
@@ -31,29 +41,27 @@ def validate(matcher: Matcher, pairs: list[Pair]) -> Score:
 
 
 def train_model(name: str, device: str) -> None:
-    architecture, schedules = RECIPES[name]
+    architecture, phases = RECIPES[name]
     torch.set_flush_denormal(True)  # saturated weights give gradients that slow a CPU down
     torch.manual_seed(0)
-    matcher = Matcher(Model(architecture), *choose_device(device, print))
-    optimiser = Soap(matcher.model.parameters(), schedules[0].rate)
-    checkpoint, first_step = CACHE / f"{name}.checkpoint", 0
-    if checkpoint.exists():
-        first_step, weights, moments = torch.load(checkpoint, matcher.device, weights_only=True)
-        matcher.model.load_state_dict(weights)
-        optimiser.load_state_dict(moments)
-
+    matcher = Matcher(CnnCrf(architecture), *choose_device(device, print))
     pairs, validation, losses = training_pairs(), validation_sets(), []
-    for step, loss in train(matcher, optimiser, pairs, schedules, first_step):
-        losses.append(loss)
-        if step % _CHECKPOINT_EVERY == 0:
-            draft = checkpoint.with_suffix(".draft")
-            torch.save((step, matcher.model.state_dict(), optimiser.state_dict()), draft)
-            draft.replace(checkpoint)
-        if step % _VALIDATE_EVERY == 0 or step == _CHECKPOINT_EVERY:
-            scores = [f"{kind} {validate(matcher, each)}" for kind, each in validation.items()]
-            print(time.strftime("%X"), name, step, f"{np.mean(losses):.3f}", *scores, flush=True)
-            losses.clear()
-    record = {"data": ["middlebury-train", "generated"], "schedules": list(map(asdict, schedules))}
+    for number, phase in enumerate(phases):
+        trainer = Trainer(matcher, phase.optimiser(), (number,))
+        checkpoint = CACHE / f"{name}_{number}.checkpoint"
+        if checkpoint.exists():
+            trainer.restore(torch.load(checkpoint, matcher.device, weights_only=True))
+        objective = SupervisedObjective(pairs, varied=phase.varied)
+        for step in trainer.run(objective, TrainingBudget(phase.steps), time.monotonic):
+            losses.append(step.loss)
+            if trainer.steps % _CHECKPOINT_EVERY == 0:
+                torch.save(trainer.state(), draft := checkpoint.with_suffix(".draft"))
+                draft.replace(checkpoint)
+            if trainer.steps % _VALIDATE_EVERY == 0 or step.progress == 1:
+                scores = [f"{kind} {validate(matcher, each)}" for kind, each in validation.items()]
+                print(name, number, trainer.steps, f"{np.mean(losses):.3f}", *scores, flush=True)
+                losses.clear()
+    record = {"data": ["middlebury-train", "generated"], "phases": [p._asdict() for p in phases]}
     write_model(model_path(name), matcher.model, record)
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from benchmarks.pairs import Pair, read_set
-from stereo_plugin.engine.learning.augmentation import degraded, moved_across_rows
+from scripts.pairs import Pair, read_set
+from stereo_plugin.engine.learning.augmentation import degraded, with_y_parallax
 from stereo_plugin.engine.synthetic.pairs import StereoPair, aerial_pair, clutter_pair
 
 CACHE = Path(__file__).resolve().parents[1] / "build" / "training"
@@ -52,7 +52,7 @@ def _generated(
 def _photographed(pair: StereoPair, seed: int) -> Pair:
     random = np.random.default_rng(seed)
     left, right = pair.images.astype(np.float32)
-    images = (255 * degraded(i, random, 0.5) for i in (left, moved_across_rows(right, random, 0.5)))
+    images = (255 * degraded(i, random, 0.5) for i in (left, with_y_parallax(right, random, 0.5)))
     truth = np.where(pair.visible[0], pair.disparity[0], np.nan).astype(np.float32)
     return Pair(str(seed), *images, (int(np.nanmin(truth)) - 4, int(np.nanmax(truth)) + 4), truth)
 

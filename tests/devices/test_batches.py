@@ -5,7 +5,7 @@ import torch
 
 from benchmarks.gpu_inputs import DISPARITY, shifted_views
 from stereo_plugin.engine.matching import matcher as matcher_module
-from stereo_plugin.engine.matching.kernels.batched_form import BatchedKernels
+from stereo_plugin.engine.matching.backends.batched_backend import BatchedBackend
 from stereo_plugin.engine.matching.matcher import Matcher
 from stereo_plugin.engine.matching.model_file import read_model
 from stereo_plugin.protocol.messages import UserError
@@ -20,7 +20,7 @@ class Card(Matcher):
     def __init__(self, pixels=10**9, error=FULL):
         self.pixels, self.error, self.batches, self.notes = pixels, error, [], []
         model = read_model("fast").model
-        super().__init__(model, torch.device("cpu"), BatchedKernels(), self.notes.append)
+        super().__init__(model, torch.device("cpu"), BatchedBackend(), self.notes.append)
 
     def match_tiles(self, images, search, threshold):
         if images.numel() > 2 * self.pixels:

@@ -9,7 +9,7 @@ import torch
 from stereo_plugin.engine.commands import doctor
 from stereo_plugin.engine.matching import devices
 from stereo_plugin.engine.matching.self_check import Disagreement
-from stereo_plugin.engine.matching.verdicts import Verdicts
+from stereo_plugin.engine.matching.self_check_cache import SelfCheckCache
 from stereo_plugin.protocol.events import DeviceUsed, Note, ignore
 from stereo_plugin.protocol.jobs.doctor import Doctor
 from stereo_plugin.protocol.messages import UserError
@@ -20,8 +20,8 @@ class Machine:
         self.name, self.capability, self.alive = "RTX", (8, 6), True
         self.faults, self.trials = {}, []
 
-    def trial(self, kernels, device):
-        name = "half" if kernels.precision == torch.float16 else kernels.name
+    def trial(self, backend, device):
+        name = "half" if backend.precision == torch.float16 else backend.name
         self.trials.append(name)
         if fault := self.faults.get(name):
             self.alive = "illegal" not in str(fault)
@@ -30,10 +30,10 @@ class Machine:
     def start(self, device="auto", afresh=False):
         """The device, kernels and precision that a new process gets, and its warnings."""
         self.alive, self.trials, events = True, [], []
-        chosen, kernels = devices.choose_device(device, events.append, afresh)
-        assert events[-1] == DeviceUsed(devices.describe(chosen), kernels.name)
+        chosen, backend = devices.choose_device(device, events.append, afresh)
+        assert events[-1] == DeviceUsed(devices.describe(chosen), backend.name)
         self.warnings = [str(each.message) for each in events if isinstance(each, Note)]
-        return chosen.type, kernels.name, getattr(kernels, "precision", None) == torch.float16
+        return chosen.type, backend.name, getattr(backend, "precision", None) == torch.float16
 
 
 @pytest.fixture
@@ -46,9 +46,9 @@ def machine(monkeypatch, tmp_path):
         (torch.cuda, "get_device_capability", lambda device: machine.capability),
         (torch.cuda, "get_device_properties", lambda _: SimpleNamespace(total_memory=2**32)),
         (devices, "find_spec", lambda name: None),
-        (devices, "check_kernels", lambda kernels, device: None),
+        (devices, "check_kernels", lambda backend, device: None),
         (devices, "check_model", machine.trial),
-        (Verdicts, "_responds", lambda self: machine.alive),
+        (SelfCheckCache, "_responds", lambda self: machine.alive),
     ]:
         monkeypatch.setattr(owner, name, value)
     return machine
@@ -67,7 +67,7 @@ def test_a_pass_is_remembered_until_the_card_or_a_library_changes(machine, monke
 
 def test_a_triton_that_cannot_load_gives_way_with_a_warning(machine, monkeypatch):
     monkeypatch.setattr(devices, "find_spec", lambda name: True)
-    monkeypatch.setitem(sys.modules, "stereo_plugin.engine.matching.kernels.triton_form", None)
+    monkeypatch.setitem(sys.modules, "stereo_plugin.engine.matching.backends.triton_backend", None)
     assert machine.start() == ("cuda", "torch-graph", True)
     assert "'triton' failed on cuda (RTX) (ModuleNotFoundError" in machine.warnings[0]
     machine.capability = 7, 5
@@ -101,7 +101,7 @@ def test_a_trial_that_kills_the_device_costs_one_run_and_is_then_avoided(machine
     assert machine.start(afresh=True) == machine.start() == ("cuda", "torch-graph", True)
 
 
-def test_cancelling_a_trial_is_no_verdict(machine):
+def test_cancelling_a_trial_is_not_cached(machine):
     machine.faults = {"torch-graph": KeyboardInterrupt()}
     with pytest.raises(KeyboardInterrupt):
         machine.start()
@@ -125,7 +125,7 @@ def test_an_absent_device_is_an_error_and_an_unused_driver_a_warning(machine, mo
     assert "NVIDIA driver" in machine.warnings[0]
 
 
-def test_apples_gpu_takes_the_torch_form(machine, monkeypatch):
+def test_apples_gpu_takes_the_torch_back_end(machine, monkeypatch):
     monkeypatch.setattr(devices, "present_devices", lambda: ["mps", "cpu"])
     assert machine.start() == ("mps", "torch", True)
 
@@ -133,10 +133,10 @@ def test_apples_gpu_takes_the_torch_form(machine, monkeypatch):
 def test_the_doctor_lists_versions_devices_and_what_failed(machine):
     machine.faults = {"torch-graph": Disagreement("row sweep")}
     result = doctor.run(Doctor(), ignore)
-    libraries, present, warning, verdict = map(str, result.summary)
+    libraries, present, warning, outcome = map(str, result.summary)
     assert f"torch {torch.__version__}" in libraries and "GDAL" in libraries
     assert present == "Devices: cuda (RTX), cpu."
-    assert "row sweep" in warning and "with torch kernels" in verdict
+    assert "row sweep" in warning and "with torch kernels" in outcome
 
 
 @pytest.mark.parametrize("library", ["torch", "numba", "laspy"])

@@ -7,10 +7,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from benchmarks.gpu_inputs import level_tile, training_batch
-from stereo_plugin.engine.learning.optimiser import Soap
-from stereo_plugin.engine.learning.supervised import take_step
-from stereo_plugin.engine.matching.kernels import chains
-from stereo_plugin.engine.matching.kernels.batched_form import BatchedKernels
+from stereo_plugin.engine.learning.supervised import SupervisedObjective
+from stereo_plugin.engine.learning.trainer import OptimiserSettings, Trainer
+from stereo_plugin.engine.matching.backends import chains
+from stereo_plugin.engine.matching.backends.batched_backend import BatchedBackend
 from stereo_plugin.engine.matching.matcher import Matcher
 from stereo_plugin.engine.matching.model_file import read_model
 from stereo_plugin.engine.surface.fusion import fuse
@@ -48,7 +48,7 @@ class Gpu(TorchDispatchMode):
 
 
 def on_meta(model, precision=torch.float32):
-    return Matcher(read_model(model).model, META, BatchedKernels(precision))
+    return Matcher(read_model(model).model, META, BatchedBackend(precision))
 
 
 def test_the_rules_catch_a_tensor_left_behind():
@@ -61,7 +61,7 @@ def test_the_rules_catch_a_tensor_left_behind():
 
 @pytest.mark.parametrize("model", ["accurate", "sgm"])
 def test_a_tile_goes_from_windows_to_fused_heights_without_the_host(model, monkeypatch):
-    monkeypatch.setattr(chains, "_LONGEST_STRETCH", 2)
+    monkeypatch.setattr(chains, "_MOST_STEPS", 2)
     tile, matcher = level_tile((13, 15), (-4, 9)), on_meta(model, torch.float16)
     with Gpu() as gpu:
         found = measure(tile, matcher)
@@ -71,20 +71,22 @@ def test_a_tile_goes_from_windows_to_fused_heights_without_the_host(model, monke
     assert fused.quality.is_meta and found.points.is_meta
 
 
-def test_a_training_step_waits_only_for_its_loss_and_the_gradients_norm(monkeypatch):
-    monkeypatch.setattr(chains.Stretch, "advance", lambda stretch: None)
+def test_a_training_step_waits_only_for_its_loss_the_share_kept_and_the_gradients_norm(monkeypatch):
+    monkeypatch.setattr(chains.StepBuffer, "advance", lambda buffer: None)
     matcher, batch = on_meta("fast"), training_batch((16, 16), 1)
-    optimiser = Soap(list(matcher.model.parameters())[:2], 1e-3)
+    trainer = Trainer(matcher, OptimiserSettings(1e-3, whole=True), (0,))
     with Gpu() as gpu:
-        take_step(matcher, optimiser, batch)
-    assert gpu.waits == 2
+        trainer.step(SupervisedObjective([]), batch)
+    assert gpu.waits == 3
     assert all(each.grad.is_meta for each in matcher.model.parameters())
 
 
 @pytest.mark.parametrize("model", ["fast", "accurate"])
-def test_the_hungriest_form_leaves_half_of_a_4_gb_card_free(model, monkeypatch):
+def test_the_hungriest_back_end_leaves_half_of_a_4_gb_card_free(model, monkeypatch):
     # The steps allocate nothing, which the stand-in for graphs insists on.
-    monkeypatch.setattr(chains.Stretch, "messages", lambda _, costs, *rest: torch.empty_like(costs))
+    monkeypatch.setattr(
+        chains.StepBuffer, "messages", lambda _, costs, *rest: torch.empty_like(costs)
+    )
     tile, matcher = level_tile((1104, 1408), (-150, 150)), on_meta(model)
     with Gpu() as gpu:
         measure(tile, matcher)

@@ -1,4 +1,4 @@
-"""Compiles what `TritonKernels` launches, for one compute capability, and lists it as JSON.
+"""Compiles what `TritonBackend` launches, for one compute capability, and lists it as JSON.
 
 The real wrappers make the calls, so the signatures are those that a GPU would get.
 """
@@ -10,7 +10,7 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from stereo_plugin.engine.matching.kernels.triton_form import TritonKernels
+from stereo_plugin.engine.matching.backends.triton_backend import TritonBackend
 
 
 class Driver:
@@ -34,17 +34,17 @@ def compile_only(kernel, *arguments, warmup, **options):
 
 
 def launch_all(shape, count, features):
-    kernels, first = TritonKernels(0), torch.zeros(shape, dtype=torch.int32)
+    backend, offset = TritonBackend(0), torch.zeros(shape, dtype=torch.int32)
     volume, planes = torch.zeros(*shape, count), torch.zeros(shape[0], 3, *shape[1:])
-    scores = kernels.correlate(features, first, count)
+    scores = backend.correlate(features, offset, count)
     if scores.requires_grad:
         scores.sum().backward()
-    kernels.costs(volume, *(plane.clone() for plane in planes.unbind(1)))
-    kernels.peaks(volume, volume, first)
+    backend.costs(volume, *(plane.clone() for plane in planes.unbind(1)))
+    backend.peaks(volume, volume, offset)
     for vertical in (False, True):
-        kernels.sweep(volume, first, planes, vertical)
-    kernels.messages(volume[0], first[0], planes[0])
-    kernels.hand_down(volume[0], volume[0].long())
+        backend.sweep(volume, offset, planes, vertical)
+    backend.messages(volume[0], offset[0], planes[0])
+    backend.backpropagate(volume[0], volume[0].long())
 
 
 triton.runtime.driver.set_active(Driver())

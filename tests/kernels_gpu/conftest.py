@@ -8,13 +8,13 @@ os.environ["TRITON_INTERPRET"] = "1"
 
 
 @pytest.fixture(scope="session")
-def kernels():
-    """The Triton form on the CPU, where windows too wide for it have no graphs to go to."""
+def backend():
+    """The Triton back end on the CPU, where windows too wide for it have no graphs to go to."""
     from triton.runtime import interpreter
 
-    from stereo_plugin.engine.matching.kernels.batched_form import BatchedKernels
-    from stereo_plugin.engine.matching.kernels.graph_form import GraphKernels
-    from stereo_plugin.engine.matching.kernels.triton_form import TritonKernels
+    from stereo_plugin.engine.matching.backends.batched_backend import BatchedBackend
+    from stereo_plugin.engine.matching.backends.graph_backend import GraphBackend
+    from stereo_plugin.engine.matching.backends.triton_backend import TritonBackend
 
     patch_tensor = interpreter._patch_lang_tensor
 
@@ -25,5 +25,5 @@ def kernels():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(interpreter, "_patch_lang_tensor", with_loop_bounds)
-        patch.setattr(GraphKernels, "messages", BatchedKernels.messages)
-        yield TritonKernels(0)
+        patch.setattr(GraphBackend, "messages", BatchedBackend.messages)
+        yield TritonBackend(0)

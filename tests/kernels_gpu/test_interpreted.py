@@ -1,12 +1,12 @@
-"""Every Triton kernel, run by Triton's interpreter, against the torch form."""
+"""Every Triton kernel, run by Triton's interpreter, against the torch back end."""
 
 import pytest
 import torch
 from torch.testing import assert_close
 
-from stereo_plugin.engine.matching.kernels import triton_form
-from stereo_plugin.engine.matching.kernels.torch_form import Kernels
-from stereo_plugin.engine.matching.kernels.triton_form import MOST_LABELS
+from stereo_plugin.engine.matching.backends import triton_backend
+from stereo_plugin.engine.matching.backends.torch_backend import Backend
+from stereo_plugin.engine.matching.backends.triton_backend import MOST_LABELS
 from stereo_plugin.engine.matching.matcher import Matcher
 from stereo_plugin.engine.matching.model_file import read_model
 from stereo_plugin.engine.matching.self_check import check_kernels
@@ -31,16 +31,16 @@ cases = pytest.mark.parametrize(
 def large_programs(monkeypatch):
     """The interpreter's time goes by the number of programs, not by their size."""
     for size in ("_WARP", "_CORRELATED_PIXELS", "_COSTED_PIXELS"):
-        monkeypatch.setattr(triton_form, size, 1024)
+        monkeypatch.setattr(triton_backend, size, 1024)
 
 
 def problem(shape, count, lowest, scatter):
     torch.manual_seed(count)
-    first = lowest + torch.randint(scatter, shape, dtype=torch.int32)
-    # As in the model, each direction's prices are a view of a larger tensor.
-    jumps = torch.rand(shape[0], 6, *shape[1:])[:, 3:]
-    jumps[:, 2] += 1
-    return 3 * torch.rand(*shape, count), first, jumps
+    offset = lowest + torch.randint(scatter, shape, dtype=torch.int32)
+    # As in the model, each direction's penalties are a view of a larger tensor.
+    penalties = torch.rand(shape[0], 6, *shape[1:])[:, 3:]
+    penalties[:, 2] += 1
+    return 3 * torch.rand(*shape, count), offset, penalties
 
 
 def outcomes(function, *inputs):
@@ -52,67 +52,67 @@ def outcomes(function, *inputs):
 
 
 @cases
-def test_correlation_and_its_gradient(kernels, shape, count, lowest, scatter):
-    _, first, _ = problem(shape, count, lowest, scatter)
+def test_correlation_and_its_gradient(backend, shape, count, lowest, scatter):
+    _, offset, _ = problem(shape, count, lowest, scatter)
     features = torch.randn(*shape, 24)
     found, expected = (
-        outcomes(lambda f, form=form: form.correlate(f, first, count), features)
-        for form in (kernels, Kernels())
+        outcomes(lambda f, each=each: each.correlate(f, offset, count), features)
+        for each in (backend, Backend())
     )
     assert_close(found, expected, atol=1e-4, rtol=1e-4)
 
 
-def test_half_precision_features_with_masked_pixels_give_float32_cosines(kernels):
-    _, first, _ = problem((2, 3, 11), 16, -8, 3)
+def test_half_precision_features_with_masked_pixels_give_float32_cosines(backend):
+    _, offset, _ = problem((2, 3, 11), 16, -8, 3)
     features = (300 * torch.randn(2, 16, 3, 11)).half().permute(0, 2, 3, 1)  # squares overflow
     features[torch.rand(2, 3, 11) < 0.3] = 0
-    assert_close(kernels.correlate(features, first, 16), Kernels().correlate(features, first, 16))
+    assert_close(backend.correlate(features, offset, 16), Backend().correlate(features, offset, 16))
 
 
 @pytest.mark.parametrize("vertical", [False, True])
 @cases
-def test_sweep_and_its_gradient(kernels, vertical, shape, count, lowest, scatter):
-    costs, first, jumps = problem(shape, count, lowest, scatter)
+def test_sweep_and_its_gradient(backend, vertical, shape, count, lowest, scatter):
+    costs, offset, penalties = problem(shape, count, lowest, scatter)
     found, expected = (
-        outcomes(lambda c, j, form=form: form.sweep(c, first, j, vertical), costs, jumps)
-        for form in (kernels, Kernels())
+        outcomes(lambda c, j, each=each: each.sweep(c, offset, j, vertical), costs, penalties)
+        for each in (backend, Backend())
     )
     assert_close(found, expected, atol=1e-4, rtol=1e-4)
 
 
 @cases
-def test_costs(kernels, shape, count, lowest, scatter):
+def test_costs(backend, shape, count, lowest, scatter):
     scores, _, planes = problem(shape, count, lowest, scatter)
     inputs = scores, torch.tensor(7.0).expand(shape), count * planes[:, 0], planes[:, 1]
-    assert_close(kernels.costs(*inputs), Kernels().costs(*inputs))
+    assert_close(backend.costs(*inputs), Backend().costs(*inputs))
 
 
 @cases
-def test_peaks_take_the_first_of_a_tie(kernels, shape, count, lowest, scatter):
-    scores, first, _ = problem(shape, count, lowest, scatter)
+def test_peaks_take_the_first_of_a_tie(backend, shape, count, lowest, scatter):
+    scores, offset, _ = problem(shape, count, lowest, scatter)
     beliefs = scores.mul(3).round()
     beliefs[0, 0, 0, 0] = beliefs[1, 0, 0, -1] = -1
-    assert_close(kernels.peaks(beliefs, scores, first), Kernels().peaks(beliefs, scores, first))
+    assert_close(backend.peaks(beliefs, scores, offset), Backend().peaks(beliefs, scores, offset))
 
 
 @pytest.mark.filterwarnings("ignore:All-NaN")
-def test_peaks_of_nan_stay_inside_the_window(kernels):
-    scores, first, _ = problem((2, 1, 3), 24, 0, 1)
-    labels = kernels.peaks(torch.full_like(scores, torch.nan), scores, first).labels
+def test_peaks_of_nan_stay_inside_the_window(backend):
+    scores, offset, _ = problem((2, 1, 3), 24, 0, 1)
+    labels = backend.peaks(torch.full_like(scores, torch.nan), scores, offset).labels
     assert 0 <= labels.min() <= labels.max() < 24
 
 
-def test_the_self_check_accepts_them(kernels, large_programs):
-    check_kernels(kernels, CPU, counts=[16])
+def test_the_self_check_accepts_them(backend, large_programs):
+    check_kernels(backend, CPU, counts=[16])
 
 
-def test_a_model_matches_a_pair_with_nodata_as_with_the_torch_form(kernels, large_programs):
+def test_a_model_matches_a_pair_with_nodata_as_with_the_torch_form(backend, large_programs):
     scene = torch.rand(15, 35, generator=torch.Generator().manual_seed(0))
     left, right = scene[:, 4:].clone(), scene[:, :-4]
     left[:6, :9] = torch.nan
     found, expected = (
-        Matcher(read_model("fast").model, CPU, form).match(left, right, (-9, 3), threshold=0)
-        for form in (kernels, Kernels())
+        Matcher(read_model("fast").model, CPU, each).match(left, right, (-9, 3), threshold=0)
+        for each in (backend, Backend())
     )
     assert found.disparity.nanmedian() == pytest.approx(-4, abs=0.5)
     assert_close(found, expected, atol=0.01, rtol=0, equal_nan=True)

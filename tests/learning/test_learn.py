@@ -11,8 +11,10 @@ from scipy import ndimage
 
 from stereo_plugin.engine.cli import main
 from stereo_plugin.engine.commands import learn
-from stereo_plugin.engine.learning import course, judge
-from stereo_plugin.engine.learning.sampling import sample
+from stereo_plugin.engine.execution import checkpoints
+from stereo_plugin.engine.formats.images import open_image
+from stereo_plugin.engine.learning import self_training, validation
+from stereo_plugin.engine.learning.sampling import sample, tiles_of_pairs
 from stereo_plugin.engine.matching.architecture import MC_CNN_FAST
 from stereo_plugin.engine.matching.matcher import Matcher
 from stereo_plugin.engine.matching.model_file import checksum, read_model
@@ -55,12 +57,12 @@ def names_in(folder):
 
 
 @pytest.fixture
-def lenient_judge(monkeypatch):
-    monkeypatch.setattr(judge.Marks, "beats", lambda *marks: True)
+def accepting_all(monkeypatch):
+    monkeypatch.setattr(validation.ValidationMetrics, "beats", lambda *metrics: True)
 
 
 def test_rounds_that_do_not_help_are_dropped_reported_and_kept(pair, tmp_path, monkeypatch):
-    monkeypatch.setattr(judge.Marks, "beats", lambda *marks: False)
+    monkeypatch.setattr(validation.ValidationMetrics, "beats", lambda *metrics: False)
     events, folder = [], tmp_path / "pictures"
     result = learn.run(job(pair, tmp_path, picture_folder=str(folder)), events.append)
     values = decode(encode(result)).values
@@ -78,7 +80,7 @@ def test_rounds_that_do_not_help_are_dropped_reported_and_kept(pair, tmp_path, m
 
 
 @pytest.mark.parametrize("recipe", ["tuned", "published"])
-def test_what_learns_and_the_file_says_how(pair, tmp_path, lenient_judge, recipe):
+def test_what_learns_and_the_file_says_how(pair, tmp_path, accepting_all, recipe):
     values = learn.run(job(pair, tmp_path, seed=3, range=None, recipe=recipe), ignore).values
     parent, (model, record) = read_model("fast").model, read_model(values["output"])
     assert weights(values["output"]) == weights(values["rounds"][1]["model"])
@@ -89,8 +91,8 @@ def test_what_learns_and_the_file_says_how(pair, tmp_path, lenient_judge, recipe
     assert (record["settings"]["seed"], record["settings"]["steps"]) == (3, 2)
 
 
-def test_a_seed_repeats_exactly_even_across_a_cancel(pair, tmp_path, monkeypatch, lenient_judge):
-    monkeypatch.setattr(course, "_CHECKPOINT_SECONDS", 0)
+def test_a_seed_repeats_exactly_even_across_a_cancel(pair, tmp_path, monkeypatch, accepting_all):
+    monkeypatch.setattr(self_training, "_CHECKPOINT_SECONDS", 0)
 
     def model_of(name, report=ignore, **options):
         result = learn.run(job(pair, tmp_path / name, steps=4, **options), report)
@@ -114,6 +116,21 @@ def test_a_seed_repeats_exactly_even_across_a_cancel(pair, tmp_path, monkeypatch
     )
 
 
+def test_a_work_folder_of_another_version_starts_again(pair, tmp_path, monkeypatch):
+    def cancel(event):
+        if isinstance(event, Progress) and str(event.stage) == "Round 1: learning":
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(checkpoints, "_VERSION", 1)
+        learn.run(job(pair, tmp_path, steps=1), cancel)
+    events = []
+    learn.run(job(pair, tmp_path, steps=1), events.append)
+    (note,) = [str(event.message) for event in events if isinstance(event, Note)]
+    assert "starts again" in note
+    assert any(isinstance(e, Progress) and "reliable matches" in str(e.stage) for e in events)
+
+
 def test_a_time_budget_is_used_and_kept(pair, tmp_path, monkeypatch):
     now = [0.0]
     monkeypatch.setattr(time, "monotonic", lambda: now[0])
@@ -127,7 +144,7 @@ def test_a_time_budget_is_used_and_kept(pair, tmp_path, monkeypatch):
 
 
 def test_imagery_that_matches_well_gets_short_rounds(pair, tmp_path, monkeypatch):
-    monkeypatch.setattr(course, "_FEWEST_STEPS", 3)
+    monkeypatch.setattr(self_training, "_FEWEST_STEPS", 3)
     values = learn.run(job(pair, tmp_path, steps=None), ignore).values
     assert [each["steps"] for each in values["rounds"]] == [3, 3] and not values["improved"]
 
@@ -141,6 +158,7 @@ def test_a_model_from_scratch_matches_and_can_be_refined(pair, tmp_path):
     values = learn.run(job(pair, tmp_path / "next", model=output, steps=1), ignore).values
     record = read_model(values["rounds"][0]["model"]).record
     assert record["parent"]["record"]["parent"]["name"] == "scratch"
+    assert tmp_path.parent.name.encode() not in Path(values["output"]).read_bytes()
 
 
 @pytest.mark.parametrize(
@@ -211,7 +229,8 @@ def test_large_pairs_are_sampled_in_turn_up_to_a_limit(tmp_path):
     for sign in (1, -1):
         (folder := tmp_path / str(sign)).mkdir()
         pairs.append(written(folder, sign * ramp + 5000, sign * ramp + 5000))
-    tiles = sample(Learn(pair=tuple(pairs), range=(20, 60), output="x"), None, ignore, 6e5)
+    images = [tuple(map(open_image, pair)) for pair in pairs]
+    tiles = sample(tiles_of_pairs(images, (20, 60), 6e5, 0, None, ignore), 6e5, ignore)
     assert 6e5 <= sum(tile.images[0].numel() for tile in tiles) < 8e5
     assert sum(tile.images[0, 0].diff().mean().sign() for tile in tiles) == 0
     for tile in tiles:

@@ -1,9 +1,9 @@
-"""The path search and the rivals, against brute force on the full similarity matrix."""
+"""The path search and the hard negatives, against brute force on the full similarity matrix."""
 
 import numpy as np
 import pytest
 
-from stereo_plugin.engine.learning.paths import NONE, best_path, path_matches, rivals
+from stereo_plugin.engine.learning.paths import NONE, best_path, hard_negatives, path_matches
 
 
 def cells_of(band, lowest):
@@ -26,23 +26,25 @@ def every_path(cells, width):
         unfinished += [[*path, cell] for cell in onward if cell in cells]
 
 
-def mean_of(path, cells, toll):
+def mean_of(path, cells, step_penalty):
     steps = np.count_nonzero(np.diff([x - partner for x, partner in path]))
-    return (sum(cells[cell] for cell in path) - toll * steps) / len(path)
+    return (sum(cells[cell] for cell in path) - step_penalty * steps) / len(path)
 
 
-@pytest.mark.parametrize("toll", [0.0, 0.3])
-def test_the_path_has_the_highest_mean_of_all_paths(toll):
+@pytest.mark.parametrize("step_penalty", [0.0, 0.3])
+def test_the_path_has_the_highest_mean_of_all_paths(step_penalty):
     random = np.random.default_rng(0)
     for _ in range(120):
         width, count, lowest = (int(n) for n in random.integers([3, 1, -2], [7, 5, 3]))
         band = random.uniform(-1, 1, (width, count)).astype(np.float32)
         cells = cells_of(band, lowest)
         paths = list(every_path(cells, width))
-        found = [(x, x - lowest - k) for x, k in best_path(band, lowest, toll)[::-1].tolist()]
+        found = [
+            (x, x - lowest - k) for x, k in best_path(band, lowest, step_penalty)[::-1].tolist()
+        ]
         assert found in paths
-        best = max(mean_of(path, cells, toll) for path in paths)
-        assert mean_of(found, cells, toll) == pytest.approx(best)
+        best = max(mean_of(path, cells, step_penalty) for path in paths)
+        assert mean_of(found, cells, step_penalty) == pytest.approx(best)
 
 
 def test_a_band_beside_the_image_has_no_path():
@@ -62,7 +64,7 @@ def test_rivals_are_the_best_cells_of_row_and_column_away_from_every_match():
     bands = random.uniform(-1, 1, (4, 30, 16)).astype(np.float32)
     labels = path_matches(bands, lowest, 0.5)
     for band, own, found in zip(
-        bands, labels, rivals(bands, lowest, labels).swapaxes(0, 1), strict=True
+        bands, labels, hard_negatives(bands, lowest, labels).swapaxes(0, 1), strict=True
     ):
         cells = cells_of(band, lowest)
         matches = [(x, x - lowest - k) for x, k in enumerate(own) if k != NONE]

@@ -2,15 +2,14 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from stereo_plugin.engine.learning.crops import draw_batch
-from stereo_plugin.engine.learning.optimiser import Soap
-from stereo_plugin.engine.learning.supervised import Schedule, take_step
-from stereo_plugin.engine.learning.teacher import at_partners
+from stereo_plugin.engine.learning.pseudo_labels import at_partners
+from stereo_plugin.engine.learning.supervised import SupervisedObjective
+from stereo_plugin.engine.learning.trainer import OptimiserSettings, Trainer, TrainingBudget
 from stereo_plugin.engine.matching.architecture import ACCURATE
+from stereo_plugin.engine.matching.backends.torch_backend import other_view, partner_columns
+from stereo_plugin.engine.matching.cnn_crf import CnnCrf
 from stereo_plugin.engine.matching.devices import choose_device
-from stereo_plugin.engine.matching.kernels.torch_form import other_view, partner_columns
 from stereo_plugin.engine.matching.matcher import Matcher
-from stereo_plugin.engine.matching.model import Model
 from stereo_plugin.engine.synthetic.pairs import StereoPair
 from stereo_plugin.protocol.events import ignore
 
@@ -21,9 +20,13 @@ def plane_pair():
     return StereoPair(images, np.full_like(images, 30), np.ones(images.shape, bool))
 
 
+def crop_of_plane(shape, seed, varied=False):
+    return SupervisedObjective([plane_pair()], shape, 1, varied).draw(np.random.default_rng(seed))
+
+
 def test_a_crops_disparities_still_lead_to_its_partners():
     for seed in range(40):
-        batch = draw_batch([plane_pair()], (48, 96), np.random.default_rng(seed))
+        batch = crop_of_plane((48, 96), seed)
         seen = batch.visible == 1
         columns = partner_columns(batch.disparity.nan_to_num(0)).clamp(0, 95).long()
         both = torch.stack([batch.images[seen], other_view(batch.images).gather(2, columns)[seen]])
@@ -33,7 +36,7 @@ def test_a_crops_disparities_still_lead_to_its_partners():
 def test_rescaled_crops_keep_their_disparities_true():
     disparities = set()
     for seed in range(30):
-        batch = draw_batch([plane_pair()], (32, 96), np.random.default_rng(seed), varied=True)
+        batch = crop_of_plane((32, 96), seed, varied=True)
         if (seen := batch.visible == 1).any():
             partners = at_partners(batch.images, batch.disparity)
             both = torch.stack([batch.images, partners])[:, seen & partners.isfinite()]
@@ -44,14 +47,24 @@ def test_rescaled_crops_keep_their_disparities_true():
 
 def test_one_loss_trains_every_network_through_the_crf():
     torch.manual_seed(0)
-    matcher = Matcher(Model(ACCURATE), *choose_device("cpu", ignore))
-    optimiser = Soap(matcher.model.parameters(), 1e-3)
-    batch = draw_batch([plane_pair()], (32, 64), np.random.default_rng(1))
-    losses = [take_step(matcher, optimiser, batch) for _ in range(25)]
+    matcher = Matcher(CnnCrf(ACCURATE), *choose_device("cpu", ignore))
+    trainer = Trainer(matcher, OptimiserSettings(1e-3, whole=True), (0,))
+    batch = crop_of_plane((32, 64), 1)
+    losses = [trainer.step(SupervisedObjective([]), batch)[0] for _ in range(25)]
     assert losses[-1] < 0.6 * losses[0]
     assert all(each.grad.any() for each in matcher.model.parameters())
 
 
+def test_drawing_batches_in_a_worker_changes_nothing():
+    objective, losses = SupervisedObjective([plane_pair()], (32, 64), 1), []
+    for workers in (0, 1):
+        trainer = Trainer(Matcher.load("fast", "cpu"), OptimiserSettings(1e-3), (0,))
+        steps = trainer.run(objective, TrainingBudget(3), lambda: 0, workers)
+        losses.append([step.loss for step in steps])
+    assert losses[0] == losses[1] and len(set(losses[0])) == 3
+
+
 def test_the_rate_rises_holds_and_ends_near_zero():
-    rates = [Schedule(1000, 2.0).rate_at(step) for step in (0, 100, 333, 750, 999)]
+    settings = OptimiserSettings(2, warm_up_steps=60, decay_share=2 / 3)
+    rates = [settings.rate_at(step, step / 1000) for step in (0, 100, 333, 750, 999)]
     np.testing.assert_allclose(rates, [2 / 60, 2, 2, 0.75, 0.003])

@@ -7,10 +7,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stereo_plugin.engine.matching.kernels.numba_form import NumbaKernels
-from stereo_plugin.engine.matching.kernels.torch_form import Kernels
+from stereo_plugin.engine.matching.backends.numba_backend import NumbaBackend
+from stereo_plugin.engine.matching.backends.torch_backend import Backend
 
-both_forms = pytest.mark.parametrize("kernels", [Kernels(), NumbaKernels()], ids=lambda k: k.name)
+both_backends = pytest.mark.parametrize(
+    "backend", [Backend(), NumbaBackend()], ids=lambda k: k.name
+)
 cases = given(
     seed=st.integers(0, 999),
     shape=st.tuples(st.sampled_from([2, 4]), st.integers(2, 9), st.integers(2, 37)),
@@ -21,10 +23,10 @@ cases = given(
 
 def random_crf(seed, shape, count, spread):
     torch.manual_seed(seed)
-    first = torch.randint(-spread - 3, spread - 2, shape, dtype=torch.int32)
-    jumps = torch.rand(shape[0], 3, *shape[1:])
-    jumps[:, 2] += jumps[:, :2].amax(1)
-    return 3 * torch.rand(*shape, count), first, jumps
+    offset = torch.randint(-spread - 3, spread - 2, shape, dtype=torch.int32)
+    penalties = torch.rand(shape[0], 3, *shape[1:])
+    penalties[:, 2] += penalties[:, :2].amax(1)
+    return 3 * torch.rand(*shape, count), offset, penalties
 
 
 def value_and_gradients(function, *inputs):
@@ -34,30 +36,30 @@ def value_and_gradients(function, *inputs):
     return value, *torch.autograd.grad((value * weights).sum(), leaves)
 
 
-@both_forms
+@both_backends
 @pytest.mark.parametrize("vertical", [False, True])
 @given(seed=st.integers(0, 999), spread=st.sampled_from([0, 2, 9]))
-def test_a_sweep_gives_a_chains_exact_min_marginals(kernels, vertical, seed, spread):
-    costs, first, jumps = random_crf(seed, (1, 4, 1) if vertical else (1, 1, 4), 8, spread)
+def test_a_sweep_gives_a_chains_exact_min_marginals(backend, vertical, seed, spread):
+    costs, offset, penalties = random_crf(seed, (1, 4, 1) if vertical else (1, 1, 4), 8, spread)
     labellings = torch.tensor(list(itertools.product(range(8), repeat=4)))
     energies = costs.view(4, 8)[torch.arange(4), labellings].sum(1)
-    steps = (labellings + first.view(4)).diff(dim=1)
-    rise, fall, jump = jumps.view(3, 4)[:, :3]
+    steps = (labellings + offset.view(4)).diff(dim=1)
+    rise, fall, jump = penalties.view(3, 4)[:, :3]
     energies += ((steps == 1) * rise + (steps == -1) * fall + (steps.abs() > 1) * jump).sum(1)
     truth = torch.tensor(
         [[energies[labellings[:, i] == k].min() for k in range(8)] for i in range(4)]
     )
 
-    found = kernels.sweep(costs, first, jumps, vertical).view(4, 8)
+    found = backend.sweep(costs, offset, penalties, vertical).view(4, 8)
 
     torch.testing.assert_close(found - found.amin(1, keepdim=True), truth - energies.min())
 
 
-@both_forms
-def test_correlation_looks_left_from_the_left_view_and_right_from_the_right(kernels):
+@both_backends
+def test_correlation_looks_left_from_the_left_view_and_right_from_the_right(backend):
     torch.manual_seed(0)
     features = torch.randn(2, 1, 12, 8)
-    scores = kernels.correlate(features, torch.full((2, 1, 12), -2, dtype=torch.int32), 8)
+    scores = backend.correlate(features, torch.full((2, 1, 12), -2, dtype=torch.int32), 8)
     for view, x, label in itertools.product(range(2), range(12), range(8)):
         partner = x + (label - 2) * (1 if view else -1)
         other = features[1 - view, 0, partner] if 0 <= partner < 12 else torch.zeros(8)
@@ -67,11 +69,11 @@ def test_correlation_looks_left_from_the_left_view_and_right_from_the_right(kern
 
 @cases
 def test_numba_correlation_and_its_gradient_agree_with_torch(seed, shape, count, spread):
-    _, first, _ = random_crf(seed, shape, count, spread)
+    _, offset, _ = random_crf(seed, shape, count, spread)
     features = torch.randn(*shape, 16)
     results = [
-        value_and_gradients(lambda f, form=form: form.correlate(f, first, count), features)
-        for form in (NumbaKernels(), Kernels())
+        value_and_gradients(lambda f, each=each: each.correlate(f, offset, count), features)
+        for each in (NumbaBackend(), Backend())
     ]
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 
@@ -79,19 +81,21 @@ def test_numba_correlation_and_its_gradient_agree_with_torch(seed, shape, count,
 @pytest.mark.parametrize("vertical", [False, True])
 @cases
 def test_numba_sweep_and_its_gradient_agree_with_torch(vertical, seed, shape, count, spread):
-    costs, first, jumps = random_crf(seed, shape, count, spread)
+    costs, offset, penalties = random_crf(seed, shape, count, spread)
     results = [
-        value_and_gradients(lambda c, j, form=form: form.sweep(c, first, j, vertical), costs, jumps)
-        for form in (NumbaKernels(), Kernels())
+        value_and_gradients(
+            lambda c, j, each=each: each.sweep(c, offset, j, vertical), costs, penalties
+        )
+        for each in (NumbaBackend(), Backend())
     ]
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 
 
 @cases
 def test_numba_peaks_agree_with_torch_also_on_ties(seed, shape, count, spread):
-    scores, first, _ = random_crf(seed, shape, count, spread)
-    inputs = scores.mul(3).round(), scores, first
-    torch.testing.assert_close(NumbaKernels().peaks(*inputs), Kernels().peaks(*inputs))
+    scores, offset, _ = random_crf(seed, shape, count, spread)
+    inputs = scores.mul(3).round(), scores, offset
+    torch.testing.assert_close(NumbaBackend().peaks(*inputs), Backend().peaks(*inputs))
 
 
 @cases
@@ -99,4 +103,4 @@ def test_numba_costs_agree_with_torch(seed, shape, count, spread):
     scores, _, weights = random_crf(seed, shape, count, spread)
     inputs = scores, *(4 * weights).unbind(1)
     with torch.no_grad():
-        torch.testing.assert_close(NumbaKernels().costs(*inputs), Kernels().costs(*inputs))
+        torch.testing.assert_close(NumbaBackend().costs(*inputs), Backend().costs(*inputs))

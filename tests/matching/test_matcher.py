@@ -5,7 +5,9 @@ import pytest
 import torch
 from scipy import ndimage
 
-from stereo_plugin.engine.matching.kernels.torch_form import Kernels
+from benchmarks.matching import score_of
+from scripts.pairs import read_set
+from stereo_plugin.engine.matching.backends.torch_backend import Backend
 from stereo_plugin.engine.matching.matcher import Matcher
 from stereo_plugin.engine.synthetic.pairs import aerial_pair
 from stereo_plugin.protocol.messages import UserError
@@ -45,8 +47,23 @@ def test_a_town_is_matched_without_a_range(matcher):
     images = torch.from_numpy(pair.images)
     found = matcher.match(*images, matcher.find_range(*images)).disparity.numpy()
     error = abs(found - pair.disparity[0])[pair.visible[0]]
-    assert np.isfinite(error).mean() > 0.85
-    assert (error[np.isfinite(error)] < 1).mean() > 0.9
+    assert np.isfinite(error).mean() > 0.92
+    assert (error[np.isfinite(error)] < 1).mean() > 0.97
+
+
+@pytest.mark.parametrize(
+    ("matcher", "name", "documented"),
+    [
+        ("accurate", "aerial-lidar", (85.2, 90.3, 17.9)),
+        ("accurate", "middlebury-test", (96.8, 89.0, 13.1)),
+        ("fast", "aerial-lidar", (73.0, 92.1, 22.9)),
+        ("fast", "kitti", (98.0, 96.7, 4.1)),
+        ("sgm", "aerial-lidar", (56.3, 81.4, 32.1)),
+    ],
+    indirect=["matcher"],
+)
+def test_the_documented_figures_hold(shared_data, matcher, name, documented):
+    assert score_of(matcher, read_set(name)) == pytest.approx(documented, abs=0.3)
 
 
 @pytest.mark.parametrize(
@@ -99,9 +116,9 @@ def test_tiles_give_what_the_whole_image_gives(matcher):
     assert torch.isclose(whole, tiled.disparity, 0, 0.25, equal_nan=True).float().mean() > 0.99
 
 
-def test_the_torch_form_matches_as_the_numba_form_does(matcher):
+def test_the_torch_and_numba_back_ends_match_alike(matcher):
     images = [image[:48, :96] for image in shifted_pair(5.5)]
-    plain = Matcher(matcher.model, matcher.device, Kernels())
+    plain = Matcher(matcher.model, matcher.device, Backend())
     ours, theirs = (each.match(*images, (0, 16)).disparity for each in (matcher, plain))
     assert torch.isclose(ours, theirs, 0, 0.01, equal_nan=True).float().mean() > 0.995
 

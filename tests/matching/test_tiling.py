@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stereo_plugin.engine.matching.model import ALIGNMENT
+from stereo_plugin.engine.matching.network import ALIGNMENT
 from stereo_plugin.engine.matching.tiling import plan_tiles
 
 
@@ -18,7 +18,7 @@ def test_cores_cover_the_image_once_and_find_all_their_partners(
     height, width, lowest, span, most_pixels
 ):
     covered = np.zeros((height, width), np.uint8)
-    for tile in plan_tiles((height, width), (lowest, lowest + span), most_pixels):
+    for tile in plan_tiles((height, width), (lowest, lowest + span), most_pixels, 64):
         rows, columns = tile.core
         covered[tile.core] += 1
         assert tile.rows.start <= rows.start < rows.stop <= tile.rows.stop
@@ -32,5 +32,5 @@ def test_cores_cover_the_image_once_and_find_all_their_partners(
 
 
 def test_tiles_of_a_large_pair_keep_to_their_size():
-    for tile in plan_tiles((5000, 6000), (0, 128), 10**6):
+    for tile in plan_tiles((5000, 6000), (0, 128), 10**6, 64):
         assert np.empty((5008, 6000), bool)[tile.rows, tile.left_columns].size <= 10**6

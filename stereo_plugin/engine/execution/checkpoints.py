@@ -1,4 +1,4 @@
-"""A run's labels and checkpoints on disk, so that it can go on after an interruption."""
+"""The checkpoint store: a learning run's pseudo-labels and weights, kept so it can resume."""
 
 from __future__ import annotations
 
@@ -11,20 +11,20 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..learning.tiles import TilePair
+from ..learning.tiles import TrainingTile
 from .work_folder import WorkFolder, is_finished, restore, save
 
-_VERSION = 1
+_VERSION = 2  # part of the fingerprint, so a work folder of another version starts again
 
 
-def fingerprint(tiles: Sequence[TilePair], record: dict[str, Any]) -> str:
+def fingerprint(tiles: Sequence[TrainingTile], record: dict[str, Any]) -> str:
     digest = hashlib.sha256(repr([_VERSION, record, [tile[1:] for tile in tiles]]).encode())
     for tile in tiles:
         digest.update(tile.images.nan_to_num(0).numpy().tobytes())
     return digest.hexdigest()
 
 
-class FolderNotebook:
+class FolderCheckpointStore:
     def __init__(self, folder: WorkFolder, start: float) -> None:
         """`start` is when this run began, on the monotonic clock."""
         self._folder = folder

@@ -1,4 +1,4 @@
-"""The best path through the similarities of two epipolar lines, and each match's rivals.
+"""The best path through the similarities of two epipolar lines, and their hard negatives.
 
 A band [W,K] holds the similarity of left column x with right column x - lowest - k. A path moves
 on by one column in the left line, in the right line, or in both, so it is continuous and ordered.
@@ -10,21 +10,21 @@ from numba import njit, prange
 
 NONE = -1
 _START, _BOTH, _LEFT, _RIGHT = range(4)
-_SUPPRESSED = 2  # cells this near a match are too like it to serve as its rivals
+_SUPPRESSED = 2  # cells this near a match are too like it to serve as its negatives
 
 
 @njit(cache=True, nogil=True)
-def best_path(band: np.ndarray, lowest: int, toll: float) -> np.ndarray:
-    """The cells (x, k), last first, with the highest mean; a move in one line only costs `toll`.
+def best_path(band: np.ndarray, lowest: int, step_penalty: float) -> np.ndarray:
+    """The cells (x, k), last first, with the highest mean. A change of k costs `step_penalty`.
 
     A mean does not suit dynamic programming, but a sum does. The path with the highest sum above
     a level has a mean above that level, unless the level is the optimum (Dinkelbach, 1967).
     """
     level = np.float64(band[::8].mean() + 1.5 * band[::8].std())  # a near guess saves a search
-    path, excess = _highest_sum(band, lowest, toll, level)
+    path, excess = _highest_sum(band, lowest, step_penalty, level)
     while len(path):
         level += excess / len(path)
-        better, excess = _highest_sum(band, lowest, toll, level)
+        better, excess = _highest_sum(band, lowest, step_penalty, level)
         if excess < 1e-9:
             break
         path = better
@@ -33,7 +33,7 @@ def best_path(band: np.ndarray, lowest: int, toll: float) -> np.ndarray:
 
 @njit(cache=True, nogil=True)
 def _highest_sum(
-    band: np.ndarray, lowest: int, toll: float, level: float
+    band: np.ndarray, lowest: int, step_penalty: float, level: float
 ) -> tuple[np.ndarray, float]:
     width, count = band.shape
     moves = np.empty((width, count), np.int8)
@@ -45,10 +45,10 @@ def _highest_sum(
         sums[:] = -np.inf
         for k in range(min(count - 1, x - lowest), max(0, x - lowest - width + 1) - 1, -1):
             partner, best, move = x - lowest - k, before[k + 1], _BOTH
-            if before[k] - toll > best:
-                best, move = before[k] - toll, _LEFT
-            if sums[k + 2] - toll > best:
-                best, move = sums[k + 2] - toll, _RIGHT
+            if before[k] - step_penalty > best:
+                best, move = before[k] - step_penalty, _LEFT
+            if sums[k + 2] - step_penalty > best:
+                best, move = sums[k + 2] - step_penalty, _RIGHT
             if best < 0 and min(x, partner) == 0:
                 best, move = 0.0, _START
             sums[k + 1], moves[x, k] = best + band[x, k] - level, move
@@ -66,11 +66,11 @@ def _highest_sum(
 
 
 @njit(parallel=True, cache=True, nogil=True)
-def path_matches(bands: np.ndarray, lowest: int, toll: float) -> np.ndarray:
+def path_matches(bands: np.ndarray, lowest: int, step_penalty: float) -> np.ndarray:
     """Labels [H,W] on each row's best path. Cells that share a column are occluded: `NONE`."""
     labels = np.full(bands.shape[:2], NONE)
     for row in prange(len(bands)):
-        path = best_path(bands[row], lowest, toll)
+        path = best_path(bands[row], lowest, step_penalty)
         for step in range(len(path)):
             x, k = path[step, 0], path[step, 1]
             # A change of label is a move in one line only, which repeats a column of the other.
@@ -80,7 +80,7 @@ def path_matches(bands: np.ndarray, lowest: int, toll: float) -> np.ndarray:
 
 
 @njit(parallel=True, cache=True, nogil=True)
-def rivals(bands: np.ndarray, lowest: int, labels: np.ndarray) -> np.ndarray:
+def hard_negatives(bands: np.ndarray, lowest: int, labels: np.ndarray) -> np.ndarray:
     """[2,H,W]: the best label away from all matches, for a match's left pixel and its right one."""
     height, width, count = bands.shape
     found = np.full((2, height, width), NONE)

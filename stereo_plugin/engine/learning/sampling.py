@@ -1,48 +1,42 @@
-"""Tiles from all over a survey or a list of rectified pairs, up to a number of pixels."""
+"""Takes training tiles from rectified tiles, and cuts whole rectified pairs into such tiles."""
 
 from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from ...protocol.events import Note, Progress, Report
-from ...protocol.jobs.learn import Learn
 from ...protocol.messages import Message, UserError
-from ..commands.survey import block_of, orient_block
-from ..core.calls import Caller
 from ..core.grid import Window
-from ..formats.images import Image, open_image
-from ..matching.features import moments, standardised
+from ..matching.features import moments
 from ..matching.matcher import Matcher
-from ..surface.samples import sample_tiles
-from .tiles import TilePair
+from .tiles import RectifiedTile, TrainingTile
+
+if TYPE_CHECKING:  # training must not need GDAL
+    from ..formats.images import Image
 
 WIDEST_RANGE = 1024
-_GROUND_PIXELS = 256  # the side of a survey's tile, without its context
 _TALLEST, _WIDEST = 384, 640  # of a pair's tile
 _SMALLEST = 48
 _OVERVIEW_PIXELS = 2e6
 _LEAST_DATA = 0.25  # of a tile's pixels
 
-_Cut = tuple[Tensor, tuple[int, int]]  # standardised images [2,H,W] and their disparities
 
-
-def sample(job: Learn, matcher: Matcher, report: Report, pixels: float) -> list[TilePair]:
-    """Any first few of the tiles are spread over the project too."""
-    cuts = _of_pairs if job.pair else _of_survey
-    tiles: list[TilePair] = []
+def sample(source: Iterable[RectifiedTile], pixels: float, report: Report) -> list[TrainingTile]:
+    """The first tiles with data and texture, up to `pixels` in all, each with rows held out."""
+    tiles: list[TrainingTile] = []
     done, stage = 0, Message("Sampling tiles")
-    for images, search in cuts(job, matcher, report, pixels):
+    for images, search in source:
         _check_range(search)
         has_data = images.isfinite().float().mean((1, 2)).min() >= _LEAST_DATA
         has_texture = (images.diff().abs() > 0).flatten(1).any(1).all()
         if has_data and has_texture and min(images.shape[1:]) >= _SMALLEST:
-            tiles.append(TilePair.holding_out(images, search, len(tiles)))
+            tiles.append(TrainingTile.holding_out(images, search, len(tiles)))
             done += images[0].numel()
             report(Progress(stage, min(done, pixels), pixels))
             if done >= pixels:
@@ -50,16 +44,15 @@ def sample(job: Learn, matcher: Matcher, report: Report, pixels: float) -> list[
     return tiles
 
 
-def _of_survey(job: Learn, matcher: Matcher, report: Report, pixels: float) -> Iterator[_Cut]:
-    count = math.ceil(pixels / _GROUND_PIXELS**2)
-    caller = Caller(report)
-    placed = orient_block(job, block_of(job), caller).placed
-    for tile in sample_tiles(placed, matcher, caller, count, _GROUND_PIXELS):
-        yield torch.stack([standardised(image.cpu()) for image in tile[:2]]), tile.disparities
-
-
-def _of_pairs(job: Learn, matcher: Matcher, report: Report, pixels: float) -> Iterator[_Cut]:
-    pairs = [(open_image(left), open_image(right)) for left, right in job.pair]
+def tiles_of_pairs(
+    pairs: Sequence[tuple[Image, Image]],
+    search: tuple[int, int] | None,
+    pixels: float,
+    seed: int,
+    matcher: Matcher,
+    report: Report,
+) -> Iterator[RectifiedTile]:
+    """Random tiles from each pair in turn, so that any first few are a fair sample."""
     for left, right in pairs:
         if (left.width, left.height) != (right.width, right.height):
             raise UserError(
@@ -69,13 +62,13 @@ def _of_pairs(job: Learn, matcher: Matcher, report: Report, pixels: float) -> It
                 left=left.source,
                 right=right.source,
             )
-    if job.range:
-        _check_range(job.range)
+    if search:
+        _check_range(search)
     # Few images are cut less often, as each cut loses the matches that cross it.
     fits = sum(left.width * left.height for left, _ in pairs) <= pixels
-    rng = np.random.default_rng(job.seed)
+    rng = np.random.default_rng(seed)
     turns = deque(
-        _of_pair(pairs[index], job.range, _WIDEST * (1 + fits), matcher, report, rng)
+        _of_pair(pairs[index], search, _WIDEST * (1 + fits), matcher, report, rng)
         for index in rng.permutation(len(pairs))
     )
     while turns:
@@ -92,7 +85,7 @@ def _of_pair(
     matcher: Matcher,
     report: Report,
     rng: np.random.Generator,
-) -> Iterator[_Cut]:
+) -> Iterator[RectifiedTile]:
     left, right = pair
     factor = math.ceil(math.sqrt(left.width * left.height / _OVERVIEW_PIXELS))
     overviews = [torch.from_numpy(image.read_grey(downscale=factor)) for image in pair]

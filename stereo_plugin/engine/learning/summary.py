@@ -1,18 +1,18 @@
-"""What the rounds came to, in plain words."""
+"""The learning summary in plain words, and each round's entry in the record."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from typing import Any
 
-from ...protocol.jobs.learn import Learn
 from ...protocol.messages import Message
-from .course import Round
+from .self_training import RoundResult
 
 
-def verdict(job: Learn, rounds: Sequence[Round]) -> Message:
-    improved, name = any(each.helped for each in rounds), Path(job.output).name
-    if job.model == "scratch" and improved:
+def summary(rounds: Sequence[RoundResult], name: str, from_scratch: bool) -> Message:
+    """Whether to use the model file `name`."""
+    improved = any(each.accepted for each in rounds)
+    if from_scratch and improved:
         return Message("Learned {file} from random weights.", file=name)
-    if job.model == "scratch":
+    if from_scratch:
         return Message("{file} is not yet better than random weights. Learn for longer.", file=name)
     if improved:
         return Message("Better: use {file} for this imagery.", file=name)
@@ -22,7 +22,12 @@ def verdict(job: Learn, rounds: Sequence[Round]) -> Message:
     )
 
 
-def account(number: int, done: Round) -> Message:
+def round_entry(done: RoundResult) -> dict[str, Any]:
+    metrics = {"before": done.before._asdict(), "after": done.after._asdict()}
+    return {"accepted": done.accepted, "steps": done.steps, **metrics}
+
+
+def round_summary(number: int, done: RoundResult) -> Message:
     return Message(
         "Round {number}: on held-out tiles, confirmed matches went from {confirmed_before:.1f}% to "
         "{confirmed:.1f}% and doubtful ones from {doubtful_before:.1f}% to {doubtful:.1f}%. {fate}",
@@ -31,5 +36,7 @@ def account(number: int, done: Round) -> Message:
         confirmed=done.after.confirmed,
         doubtful_before=done.before.doubtful,
         doubtful=done.after.doubtful,
-        fate=Message("It helped.") if done.helped else Message("It did not help, and is dropped."),
+        fate=Message("It helped.")
+        if done.accepted
+        else Message("It did not help, and is dropped."),
     )

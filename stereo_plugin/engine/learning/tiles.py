@@ -11,34 +11,38 @@ from torch import Tensor
 _HELD_SHARE = 0.25
 _HELD_PLACES = (0.5, 0.0, 1.0)  # in turn the middle, the top and the bottom of a tile
 
+RectifiedTile = tuple[Tensor, tuple[int, int]]  # standardised images [2,H,W], and their range
 
-class TilePair(NamedTuple):
+
+class TrainingTile(NamedTuple):
     images: Tensor  # [2,H,W] on the CPU, standardised; NaN for no data
     search: tuple[int, int]
-    held: range  # the rows that only the judge sees
+    held_out: range  # the rows that only validation sees
 
     @classmethod
-    def holding_out(cls, images: Tensor, search: tuple[int, int], turn: int) -> TilePair:
+    def holding_out(cls, images: Tensor, search: tuple[int, int], turn: int) -> TrainingTile:
         height = images.shape[1]
         count = round(_HELD_SHARE * height)
         top = round(_HELD_PLACES[turn % len(_HELD_PLACES)] * (height - count))
         return cls(images, search, range(top, top + count))
 
-    def taught(self) -> Tensor:
-        """Which pixels [H,W] of the left view training may look at."""
+    def trainable(self) -> Tensor:
+        """Which pixels [H,W] of the left view training may use."""
         pixels = self.images[0].isfinite()
-        pixels[self.held.start : self.held.stop] = False
+        pixels[self.held_out.start : self.held_out.stop] = False
         return pixels
 
     def rows_around(self, row: int, count: int) -> range:
-        """Up to `count` rows round a taught one, none of them held out."""
-        above = row < self.held.start
-        start, stop = (0, self.held.start) if above else (self.held.stop, self.images.shape[1])
+        """Up to `count` rows round a trainable one, none of them held out."""
+        above = row < self.held_out.start
+        start, stop = (
+            (0, self.held_out.start) if above else (self.held_out.stop, self.images.shape[1])
+        )
         top = max(min(row - count // 2, stop - count), start)
         return range(top, min(top + count, stop))
 
 
-class Lottery:
+class PixelSampler:
     """Draws pixels from all tiles, in proportion to weights [H,W] per tile."""
 
     def __init__(self, weights: list[Tensor]) -> None:
@@ -58,7 +62,7 @@ class Lottery:
         return index, row, pick(weights[row])
 
 
-class Crop(NamedTuple):
+class PairCrop(NamedTuple):
     """A window on both views round a left column, in which disparities are `shift` less."""
 
     rows: range

@@ -1,4 +1,4 @@
-"""The sizes that make one member of the model family."""
+"""The sizes that define one CNN-CRF, and the architectures in use."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ import json
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from .backends.torch_backend import LABEL_BLOCK
 from .crf import SOLVERS
-from .kernels.torch_form import LABEL_BLOCK
 
 _BLOCKS = range(0, 257, LABEL_BLOCK)
+_STORED = {"multi_scale": "second_look"}  # fields that model files hold under another key
 
 
 def _require(holds: bool) -> None:
@@ -25,8 +26,8 @@ class Level:
     channels: int  # of the matched features
     labels: int = 0  # in each pixel's window; the coarsest level searches the whole range
     solver: str = "sweep"  # see `crf.SOLVERS`
-    pairwise_width: int = 0  # 0: jumps are weighted by image contrast
-    refiner_width: int = 0  # 0: a parabola gives the sub-pixel, the left-right check what is kept
+    pairwise_width: int = 0  # 0: the pairwise penalties follow the image contrast
+    refiner_width: int = 0  # 0: a parabola fit and the left-right check replace the refiner
     refiner_dilations: tuple[int, ...] = ()  # one 3x3 layer each
     blend_reaches: tuple[int, ...] = ()  # one blend with neighbours this far away each
 
@@ -50,7 +51,7 @@ class Architecture:
     levels: tuple[Level, ...]
     head_size: int = 1
     local_contrast: bool = True
-    second_look: bool = False  # also match at half size; see `confidence.merged`
+    multi_scale: bool = False  # also match at half size; see `confidence.merged`
 
     def __post_init__(self) -> None:
         _require(len(self.widths) <= 5 and all(width in _BLOCKS for width in self.widths))
@@ -60,13 +61,15 @@ class Architecture:
         _require(not self.levels[0].labels and all(level.labels for level in self.levels[1:]))
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self))
+        return json.dumps({_STORED.get(name, name): value for name, value in asdict(self).items()})
 
     @classmethod
     def from_json(cls, text: str) -> Architecture:
+        names = {key: name for name, key in _STORED.items()}
+
         def build(fields: dict[str, Any]) -> Architecture | Level:
             frozen: dict[str, Any] = {
-                name: tuple(value) if isinstance(value, list) else value
+                names.get(name, name): tuple(value) if isinstance(value, list) else value
                 for name, value in fields.items()
             }
             return cls(**frozen) if "levels" in fields else Level(**frozen)
@@ -95,5 +98,5 @@ ACCURATE = Architecture(
         Level(2, 16, 48, "sweep", 16, 24, (1, 3), (4, 1)),
         Level(1, 16, 16, "sweep", 8, 16, (2,), (2,)),
     ),
-    second_look=True,
+    multi_scale=True,
 )

@@ -1,19 +1,20 @@
-"""Evidence beyond one run of the model: a second look, the masks, the region around."""
+"""Adjusts a network's confidence by multi-scale inference, nodata and regional support."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from .layers import doubled
-from .model import ALIGNMENT
+from .network import ALIGNMENT
 
 _SAME_SURFACE = 2  # pixels
-_HALF_SIZE_TRUST = 0.7  # where it disagrees; it is right only within twice as many pixels
+_HALF_SIZE_WEIGHT = 0.7  # where it disagrees; it is right only within twice as many pixels
 _RIM = 6  # pixels
 _SUPPORTED = 0.45  # mean confidence of a region; unrelated images stay near 0.1
 
 
 def halved(images: Tensor, search: tuple[int, int]) -> tuple[Tensor, tuple[int, int]]:
+    """Images [N,H,W] at half size, padded to the alignment, and their search range."""
     small = functional.avg_pool2d(images, 2)
     below, right = (-size % ALIGNMENT for size in small.shape[1:])
     small = functional.pad(small, (0, right, 0, below), value=torch.nan)
@@ -21,15 +22,20 @@ def halved(images: Tensor, search: tuple[int, int]) -> tuple[Tensor, tuple[int, 
 
 
 def merged(full: tuple[Tensor, Tensor], half: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
-    """Disparity and confidence from both sizes: soft or shaded ground matches better small."""
+    """Merges the disparity and confidence of both sizes. Blurred ground matches better halved."""
     disparity, confidence = full
     height, width = disparity.shape[1:]
-    other, trust = (doubled(part)[:, :height, :width] for part in (2 * half[0], half[1]))
-    agree, rival = (disparity - other).abs() < _SAME_SURFACE, _HALF_SIZE_TRUST * trust
-    contested = torch.maximum(confidence, rival) - torch.minimum(confidence, rival) / 2
+    other, half_confidence = (doubled(part)[:, :height, :width] for part in (2 * half[0], half[1]))
+    agree, half_support = (
+        (disparity - other).abs() < _SAME_SURFACE,
+        _HALF_SIZE_WEIGHT * half_confidence,
+    )
+    contested = (
+        torch.maximum(confidence, half_support) - torch.minimum(confidence, half_support) / 2
+    )
     return (
-        torch.where(~agree & (rival > confidence), other, disparity),
-        torch.where(agree, torch.maximum(confidence, trust), contested),
+        torch.where(~agree & (half_support > confidence), other, disparity),
+        torch.where(agree, torch.maximum(confidence, half_confidence), contested),
     )
 
 
@@ -50,7 +56,7 @@ def lacks_partner(images: Tensor, disparity: Tensor) -> Tensor:
 
 
 def regional_support(confidence: Tensor, seen: Tensor) -> Tensor:
-    """1, or less where the 80 px around hardly match: a lone match there is luck."""
+    """A factor of at most 1 for the confidence, lower where the 80 px around hardly match."""
     cells = functional.avg_pool2d(torch.stack([confidence, seen.float()], 1), ALIGNMENT)
     total, weight = functional.avg_pool2d(cells, 5, 1, 2).chunk(2, 1)
     support = (total / (_SUPPORTED * weight + 1e-6)).clamp(max=1).square()

@@ -1,4 +1,4 @@
-"""Chooses where to compute, and the fastest kernels that pass their self-check there."""
+"""Chooses the device, and the fastest back end that passes its self-check there."""
 
 import platform
 import shutil
@@ -11,12 +11,12 @@ import torch
 
 from ...protocol.events import DeviceUsed, Note, Report
 from ...protocol.messages import Message, UserError
-from .kernels.batched_form import BatchedKernels
-from .kernels.graph_form import GraphKernels
-from .kernels.torch_form import Kernels
+from .backends.batched_backend import BatchedBackend
+from .backends.graph_backend import GraphBackend
+from .backends.torch_backend import Backend
 from .memory import reuse_freed_memory
 from .self_check import check_kernels, check_model
-from .verdicts import Verdicts
+from .self_check_cache import SelfCheckCache
 
 # Triton supports nothing older. Nor is half precision safe there: on the GTX 16 series,
 # convolutions of some sizes give NaN, which a small trial would miss.
@@ -24,8 +24,8 @@ _MODERN = (8, 0)
 _GRAPH_SHARE = 12  # graphs may hold one part in this many of the device's memory
 
 
-def choose_device(name: str, report: Report, afresh: bool = False) -> tuple[torch.device, Kernels]:
-    """`afresh` repeats the self-check, whatever is remembered of it."""
+def choose_device(name: str, report: Report, afresh: bool = False) -> tuple[torch.device, Backend]:
+    """The device for a `--device` value, and its back end. `afresh` ignores cached checks."""
     present = present_devices()
     if name not in (*present, "auto"):
         raise UserError(
@@ -39,26 +39,26 @@ def choose_device(name: str, report: Report, afresh: bool = False) -> tuple[torc
         )
         report(Note(advice, warning=True))
 
-    kernels: Kernels | None = None
+    backend: Backend | None = None
     if device.type != "cpu":
-        kernels = _checked_kernels(device, report, afresh)
-        if kernels is None and name != "auto":
+        backend = _checked_backend(device, report, afresh)
+        if backend is None and name != "auto":
             raise UserError(
                 "self_check",
                 "{device} failed its self-check. Update its driver, or choose the device cpu.",
                 device=describe(device),
             )
-    if kernels is None:
-        from .kernels.numba_form import NumbaKernels
+    if backend is None:
+        from .backends.numba_backend import NumbaBackend
 
         reuse_freed_memory()
-        device, kernels = torch.device("cpu"), NumbaKernels()
-    report(DeviceUsed(describe(device), kernels.name))
-    return device, kernels
+        device, backend = torch.device("cpu"), NumbaBackend()
+    report(DeviceUsed(describe(device), backend.name))
+    return device, backend
 
 
 def present_devices() -> list[str]:
-    """The best comes first."""
+    """The names of this machine's devices, best first."""
     gpus = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
     return [*(name for name in gpus if gpus[name]), "cpu"]
 
@@ -68,7 +68,7 @@ def describe(device: torch.device) -> str:
 
 
 def free_bytes(device: torch.device) -> int:
-    """For a batch of tiles. A CPU has none to offer, because it gains nothing from batches."""
+    """The memory for a batch of tiles; 0 on a CPU, which gains nothing from batches."""
     if device.type == "cuda":
         idle = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
         return torch.cuda.mem_get_info()[0] + idle
@@ -83,26 +83,26 @@ def triton_version() -> str | None:
     return next((each.version for each in builds), None)
 
 
-def forms_for(device: torch.device) -> dict[str, Callable[[], BatchedKernels]]:
-    """The kernels that a GPU may be able to run, fastest first."""
+def backends_for(device: torch.device) -> dict[str, Callable[[], BatchedBackend]]:
+    """The back ends that a GPU may be able to run, fastest first."""
     if device.type != "cuda":
-        return {"torch": BatchedKernels}
+        return {"torch": BatchedBackend}
     cache_bytes = torch.cuda.get_device_properties(device).total_memory // _GRAPH_SHARE
 
-    def in_triton() -> BatchedKernels:
-        from .kernels.triton_form import TritonKernels
+    def in_triton() -> BatchedBackend:
+        from .backends.triton_backend import TritonBackend
 
-        return TritonKernels(cache_bytes)
+        return TritonBackend(cache_bytes)
 
     fused = {"triton": in_triton} if find_spec("triton") and _is_modern(device) else {}
-    return {**fused, "torch-graph": partial(GraphKernels, cache_bytes), "torch": BatchedKernels}
+    return {**fused, "torch-graph": partial(GraphBackend, cache_bytes), "torch": BatchedBackend}
 
 
-def _checked_kernels(device: torch.device, report: Report, afresh: bool) -> Kernels | None:
-    verdicts = Verdicts(device, _identity(device), report, afresh)
+def _checked_backend(device: torch.device, report: Report, afresh: bool) -> Backend | None:
+    cache = SelfCheckCache(device, _identity(device), report, afresh)
 
     def passes(name: str, trial: Callable[[], None]) -> bool:
-        if fault := verdicts.fault(name, trial):
+        if fault := cache.fault(name, trial):
             warning = Message(
                 "The self-check of '{part}' failed on {device} ({cause}). "
                 "The work goes on without it, more slowly.",
@@ -113,13 +113,13 @@ def _checked_kernels(device: torch.device, report: Report, afresh: bool) -> Kern
             report(Note(warning, warning=True))
         return fault is None
 
-    def try_form(make: Callable[[], BatchedKernels]) -> None:
-        kernels = make()
-        check_kernels(kernels, device)
-        check_model(kernels, device)
+    def try_backend(make: Callable[[], BatchedBackend]) -> None:
+        backend = make()
+        check_kernels(backend, device)
+        check_model(backend, device)
 
-    for name, make in forms_for(device).items():
-        if passes(name, partial(try_form, make)):
+    for name, make in backends_for(device).items():
+        if passes(name, partial(try_backend, make)):
             halved = make()
             halved.precision = torch.float16
             trial = partial(check_model, halved, device)
@@ -132,6 +132,6 @@ def _is_modern(device: torch.device) -> bool:
 
 
 def _identity(device: torch.device) -> str:
-    """All that a verdict depends on. Apple's drivers come with the system."""
+    """All that a self-check's result depends on. Apple's drivers come with the system."""
     libraries = torch.__version__, torch.version.cuda, triton_version()
     return repr((describe(device), libraries, platform.platform()))

@@ -1,4 +1,4 @@
-"""Keeps memory at hand between tiles, and tells when there is none left."""
+"""Reuses freed memory between tiles, and recognises out-of-memory errors."""
 
 import ctypes
 import os
@@ -23,7 +23,7 @@ def reuse_freed_memory() -> None:
 
 
 def forget_shapes() -> None:
-    """For a run of many tiles. It must come before the process's first convolution.
+    """Turns convolution plan caches off. Call it before the process's first convolution.
 
     torch and oneDNN cache a plan for each shape. Those would land in the freed buffers and split
     them, so that later tiles needed more memory than the first.

@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
+from torch import nn
 
 from ...paths import bundled
 from ...protocol.messages import UserError
 from .architecture import SGM, Architecture
-from .model import Model
+from .cnn_crf import CnnCrf
+from .network import Network
 
 FORMAT_VERSION = 1
 _KEY = "stereo_dsm_model"
@@ -19,7 +21,7 @@ _SHIPPED = ("accurate", "fast")
 
 
 class StoredModel(NamedTuple):
-    model: Model
+    model: Network
     record: dict[str, Any]  # how it was made
 
 
@@ -30,13 +32,13 @@ def model_path(name: str) -> Path | None:
     return bundled("resources", "models", f"{name}.safetensors") if name in _SHIPPED else Path(name)
 
 
-def checksum(model: Model) -> str:
+def checksum(model: nn.Module) -> str:
     """Identifies the weights, and shows when a file has been damaged."""
     weights = (value.cpu().numpy().tobytes() for value in model.state_dict().values())
     return hashlib.sha256(b"".join(weights)).hexdigest()
 
 
-def write_model(path: Path, model: Model, record: dict[str, Any]) -> None:
+def write_model(path: Path, model: Network, record: dict[str, Any]) -> None:
     header = {
         "version": FORMAT_VERSION,
         "architecture": model.architecture.to_json(),
@@ -50,7 +52,7 @@ def write_model(path: Path, model: Model, record: dict[str, Any]) -> None:
 def read_model(name: str) -> StoredModel:
     path = model_path(name)
     if path is None:
-        return StoredModel(Model(SGM), {})
+        return StoredModel(CnnCrf(SGM), {})
     if not path.is_file():
         raise UserError(
             "no_model",
@@ -67,7 +69,7 @@ def read_model(name: str) -> StoredModel:
                 "{path} was made by a newer Stereo DSM. Update the plugin.",
                 path=path,
             )
-        model = Model(Architecture.from_json(header["architecture"]))
+        model = CnnCrf(Architecture.from_json(header["architecture"]))
         model.load_state_dict(tensors)
         if checksum(model) != header["checksum"]:
             raise ValueError("the weights have changed")

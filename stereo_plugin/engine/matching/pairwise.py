@@ -6,23 +6,17 @@ import torch
 from torch import Tensor, nn
 
 from .layers import Planes, as_channels, convolution, slopes, squash
+from .network import Prediction
 
 
-class Estimate(NamedTuple):
-    """Disparities [N,H,W] in pixels of their own grid, and the logit of their being right."""
-
-    disparity: Tensor
-    logit: Tensor
-
-
-class Weights(NamedTuple):
+class CrfWeights(NamedTuple):
     gain: Tensor  # [N,H,W]: the cost of a cosine that is lower by 1
-    pull: Tensor  # [N,H,W]: the cost of a label further from the coarser level's estimate
-    jumps: Tensor  # [N,6,H,W]: see `crf`
+    prior_weight: Tensor  # [N,H,W]: the cost of a label further from the coarser level's estimate
+    penalties: Tensor  # [N,6,H,W]: the pairwise penalties; see `crf`
 
 
 class PairwiseNetwork(nn.Module):
-    """Sees the image and the coarser estimate, so that jumps follow edges and steps the slope."""
+    """Sees the image and the coarser estimate, to learn where surfaces break or slope."""
 
     def __init__(self, context: int, width: int, guided: bool) -> None:
         super().__init__()
@@ -30,15 +24,15 @@ class PairwiseNetwork(nn.Module):
         self.estimate = convolution(3, width) if guided else None
         self.planes = Planes(width, [-2.0, -2.0] + [-2.0, -2.0, -2.5] * 2)
 
-    def forward(self, hidden: Tensor, grey: Tensor, coarser: Estimate | None) -> Weights:
+    def forward(self, hidden: Tensor, grey: Tensor, coarser: Prediction | None) -> CrfWeights:
         hidden = self.image(hidden)
         if self.estimate is not None and coarser is not None:
             cues = [squash(2 * slope) for slope in slopes(coarser.disparity)]
             hidden += self.estimate(as_channels([*cues, coarser.logit / 4]))
         shares = self.planes(hidden.relu_()).sigmoid_()
         rise, fall, extra = (8 * shares[:, 2:]).unflatten(1, (2, 3)).unbind(2)
-        jumps = torch.stack([rise, fall, (rise + fall).add_(extra, alpha=3)], 2).flatten(1, 2)
-        return Weights(40 * shares[:, 0], 4 * shares[:, 1], jumps)
+        penalties = torch.stack([rise, fall, (rise + fall).add_(extra, alpha=3)], 2).flatten(1, 2)
+        return CrfWeights(40 * shares[:, 0], 4 * shares[:, 1], penalties)
 
 
 class ContrastWeights(nn.Module):
@@ -48,9 +42,11 @@ class ContrastWeights(nn.Module):
         super().__init__()
         self.logarithms = nn.Parameter(torch.tensor([gain, 0.3, p1, p2 - p1, alpha]).log())
 
-    def forward(self, hidden: Tensor, grey: Tensor, coarser: Estimate | None) -> Weights:
-        gain, pull, p1, extra, alpha = self.logarithms.exp()
+    def forward(self, hidden: Tensor, grey: Tensor, coarser: Prediction | None) -> CrfWeights:
+        gain, prior_weight, p1, extra, alpha = self.logarithms.exp()
         grey = nn.functional.avg_pool2d(grey.nan_to_num(0), grey.shape[2] // hidden.shape[3])
         edges = [(-alpha * slope.abs()).exp() for slope in slopes(grey)]
-        jumps = torch.stack([edge * price for edge in edges for price in (p1, p1, p1 + extra)], 1)
-        return Weights(gain.expand_as(grey), pull.expand_as(grey), jumps)
+        penalties = torch.stack(
+            [edge * penalty for edge in edges for penalty in (p1, p1, p1 + extra)], 1
+        )
+        return CrfWeights(gain.expand_as(grey), prior_weight.expand_as(grey), penalties)

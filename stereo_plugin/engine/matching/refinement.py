@@ -1,15 +1,16 @@
-"""From a CRF's beliefs to sub-pixel disparities and confidence, on the next finer grid."""
+"""Turns a CRF's beliefs into sub-pixel disparities and confidence, on the next finer grid."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from .architecture import Level
-from .kernels.torch_form import Peak, other_view, partner_columns
+from .backends.torch_backend import Peak, other_view, partner_columns
 from .layers import Planes, as_channels, convolution, doubled, neighbours, slopes, squash
-from .pairwise import Estimate
+from .network import Prediction
 
 _LEFT_RIGHT_TOLERANCE = 0.75  # labels, for even odds; the default threshold then admits 1
+_NO_PARTNER = 100  # the mismatch of a pixel whose partner lies outside the image
 _RING = [(dy, dx) for dy in (-1, 0, 1) for dx in (-1, 0, 1)]
 # For each quarter of a pixel, the four pixels whose centres surround it.
 _SURROUNDING = [
@@ -23,26 +24,28 @@ def left_right_mismatch(disparity: Tensor) -> Tensor:
     columns = partner_columns(disparity).round_().long()
     inside = columns.clamp(0, disparity.shape[2] - 1)
     mismatch = other_view(disparity).gather(2, inside) - disparity
-    return mismatch.masked_fill_(inside != columns, 100)
+    return mismatch.masked_fill_(inside != columns, _NO_PARTNER)
 
 
 class Parabola(nn.Module):
-    """The classical ending: a parabola, a median and the left-right check."""
+    """The classical refinement: a parabola, a median and the left-right check."""
 
     def __init__(self, level: Level) -> None:
         super().__init__()
         self.stride = level.stride
 
-    def forward(self, hidden: Tensor, peak: Peak, coarser: Estimate | None, views: int) -> Estimate:
+    def forward(
+        self, hidden: Tensor, peak: Peak, coarser: Prediction | None, views: int
+    ) -> Prediction:
         below, best, above, _ = peak.beliefs.unbind(1)
-        offset = (below - above) / (2 * (below + above - 2 * best).clamp(min=1e-3))
+        step = (below - above) / (2 * (below + above - 2 * best).clamp(min=1e-3))
         interior = peak.labels[:, 2] - peak.labels[:, 0] == 2
-        disparity = neighbours(peak.labels[:, 1] + offset * interior, _RING).median(1).values
+        disparity = neighbours(peak.labels[:, 1] + step * interior, _RING).median(1).values
         logit = 4 * (_LEFT_RIGHT_TOLERANCE - left_right_mismatch(disparity.detach()).abs())
         disparity, logit = disparity[:views], logit[:views].clamp(min=-8)
         if self.stride == 1:
-            return Estimate(disparity, logit)
-        return Estimate(2 * doubled(disparity), doubled(logit))
+            return Prediction(disparity, logit)
+        return Prediction(2 * doubled(disparity), doubled(logit))
 
 
 class Refiner(nn.Module):
@@ -60,46 +63,50 @@ class Refiner(nn.Module):
             convolution(width, width, 3, d) for d in level.refiner_dilations
         )
         self.own = Planes(width, [0.0, -2.0])
-        blend = [2.0 * (offset == (0, 0)) for offset in _RING] + [0.0]
+        blend = [2.0 * (step == (0, 0)) for step in _RING] + [0.0]
         self.blends = nn.ModuleList(Planes(width, blend) for _ in self.reaches)
         self.quarters = Planes(width, _BILINEAR_LOGITS * 4) if level.stride > 1 else None
         self.logits = Planes(width, [0.0] * (4 if level.stride > 1 else 1))
 
-    def forward(self, hidden: Tensor, peak: Peak, coarser: Estimate | None, views: int) -> Estimate:
+    def forward(
+        self, hidden: Tensor, peak: Peak, coarser: Prediction | None, views: int
+    ) -> Prediction:
         """Refines the first `views` views; the others serve the left-right check."""
         disparity = (peak.beliefs[:, :3].neg().softmax(1) * peak.labels[:, :3]).sum(1)
         mismatch = left_right_mismatch(disparity.detach())[:views]
         disparity, peak = disparity[:views], Peak(*(part[:views] for part in peak))
         fixed = disparity.detach()
-        prior, trust = (part[:views] for part in coarser) if coarser else (fixed, fixed * 0)
+        prior, prior_logit = (part[:views] for part in coarser) if coarser else (fixed, fixed * 0)
         cues = [
             (peak.beliefs[:, 3] - peak.beliefs[:, 1]).detach().log1p() - 1,
             2 * peak.scores[:, 1] - 1,
             4 * (peak.scores[:, 2] - peak.scores[:, 0]),
-            trust / 4,
+            prior_logit / 4,
             *map(squash, [mismatch, prior - fixed, *slopes(fixed)]),
         ]
         hidden = self.cues(as_channels(cues)).add_(self.image(hidden[:views])).relu_()
         for layer in self.layers:
             hidden = layer(hidden).add_(hidden).relu_()
 
-        nudge, retreat = self.own(hidden).unbind(1)
-        disparity = torch.lerp(disparity + nudge / 2, prior, retreat.sigmoid())
+        residual, prior_share = self.own(hidden).unbind(1)
+        disparity = torch.lerp(disparity + residual / 2, prior, prior_share.sigmoid())
         for reach, planes in zip(self.reaches, self.blends, strict=True):
             disparity = _blend(disparity, planes(hidden), reach)
         logits = self.logits(hidden)
         if self.quarters is None:
-            return Estimate(disparity, logits[:, 0])
+            return Prediction(disparity, logits[:, 0])
         weights = self.quarters(hidden).unflatten(1, (4, 4)).softmax(2)
         quarters = (weights * neighbours(2 * disparity, _SURROUNDING).view_as(weights)).sum(2)
-        return Estimate(*(functional.pixel_shuffle(part, 2)[:, 0] for part in (quarters, logits)))
+        return Prediction(*(functional.pixel_shuffle(part, 2)[:, 0] for part in (quarters, logits)))
 
 
 def _blend(disparity: Tensor, planes: Tensor, reach: int) -> Tensor:
-    """A mean of nine pixels, by nine logits and a reluctance to mix unlike disparities."""
+    """A mean of nine pixels, by nine logits and a weight against mixing across edges."""
     steps = (
         neighbours(disparity, [(reach * dy, reach * dx) for dy, dx in _RING]) - disparity[:, None]
     )
-    logits, reluctance = planes.split(len(_RING), 1)
-    weights = torch.addcmul(logits, steps.detach().abs(), reluctance.sigmoid(), value=-4).softmax(1)
+    logits, edge_weight = planes.split(len(_RING), 1)
+    weights = torch.addcmul(logits, steps.detach().abs(), edge_weight.sigmoid(), value=-4).softmax(
+        1
+    )
     return disparity + (weights * steps).sum(1)

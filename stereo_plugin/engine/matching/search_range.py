@@ -10,6 +10,8 @@ from ...protocol.messages import UserError
 
 _SMALL_PIXELS = 100_000
 _FEWEST_MATCHES = 0.01  # of the pixels with data
+_SMALLEST_SIDE, _WIDEST_REACH = 96, 1024  # small pixels
+_MATCHES_PER_OUTLIER, _SPARE_SHARE = 2000, 0.05
 _PATCH = 5  # small pixels; lone matches, which are often false, do not fill one
 
 
@@ -18,12 +20,13 @@ def find_range(
     left: Tensor,
     right: Tensor,
 ) -> tuple[int, int]:
-    """Hardly wider than what was seen, because spare labels let false matches into shadows."""
-    factor = min(math.ceil((left.numel() / _SMALL_PIXELS) ** 0.5), max(min(left.shape) // 96, 1))
+    """The lowest and highest disparity, widened only a little: spare labels add false matches."""
+    most = max(min(left.shape) // _SMALLEST_SIDE, 1)
+    factor = min(math.ceil((left.numel() / _SMALL_PIXELS) ** 0.5), most)
     if min(left.shape) < _PATCH:
         raise _too_little_in_common()
     small = [functional.avg_pool2d(image[None], factor)[0] for image in (left, right)]
-    reach = min(small[0].shape[1] * 3 // 4, 1024)
+    reach = min(small[0].shape[1] * 3 // 4, _WIDEST_REACH)
     disparity, _ = match(small[0], small[1], (-reach, reach))
     # Pooling keeps NaN, so only patches that are matched throughout count.
     top, bottom = (
@@ -33,9 +36,9 @@ def find_range(
     found = top[top - bottom < _PATCH].cpu().sort().values
     if 4 * len(found) <= _FEWEST_MATCHES * small[0].isfinite().sum():
         raise _too_little_in_common()
-    stray = len(found) // 2000
+    stray = len(found) // _MATCHES_PER_OUTLIER
     lowest, highest = factor * found[stray].item(), factor * found[-1 - stray].item()
-    spare = 0.05 * (highest - lowest) + factor + 2
+    spare = _SPARE_SHARE * (highest - lowest) + factor + 2
     return math.floor(lowest - spare), math.ceil(highest + spare)
 
 

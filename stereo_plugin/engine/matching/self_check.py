@@ -1,4 +1,4 @@
-"""Small trials of a device and its kernels against the torch form on the CPU."""
+"""Small trials of a device and its back end against the torch back end on the CPU."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -7,11 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from .backends.torch_backend import Backend
 from .features import standardised
-from .kernels.torch_form import Kernels
 from .model_file import read_model
 
 _COUNTS = (16, 24, 48, 72, 136, 264)  # one for each size that the Triton kernels are compiled in
+_TOLERANCE = 1e-3  # of a kernel's values, relative and absolute
+# Pixels, and the least share within them: of the truth, and of the CPU's result.
+_NEAR_TRUTH, _NEAR_CPU = (1, 0.7), (0.1, 0.95)
 _SHIFTS = (8, 3)  # the disparities of the trial pairs
 
 
@@ -19,32 +22,32 @@ class Disagreement(Exception):
     """A result is not what it must be."""
 
 
-def check_kernels(kernels: Kernels, device: torch.device, counts: Iterable[int] = _COUNTS) -> None:
+def check_kernels(backend: Backend, device: torch.device, counts: Iterable[int] = _COUNTS) -> None:
     """Every kernel and its gradient, on odd sizes and windows that leave the image."""
     for count in counts:
         for name, (call, inputs) in _cases(count).items():
-            expected = _outcomes(call, Kernels(), inputs)
-            found = _outcomes(call, kernels, [each.to(device) for each in inputs])
+            expected = _outcomes(call, Backend(), inputs)
+            found = _outcomes(call, backend, [each.to(device) for each in inputs])
             if not all(
-                torch.allclose(one.cpu(), other, 1e-3, 1e-3)
+                torch.allclose(one.cpu(), other, _TOLERANCE, _TOLERANCE)
                 for one, other in zip(found, expected, strict=True)
             ):
                 raise Disagreement(f"{name} of {count} labels")
 
 
 @torch.no_grad()
-def check_model(kernels: Kernels, device: torch.device) -> None:
-    """A batch of two small pairs, against their true disparities and against the torch form."""
+def check_model(backend: Backend, device: torch.device) -> None:
+    """A batch of two small pairs, against their true disparities and against the torch back end."""
     noise = torch.rand((1, 50, 106), generator=torch.Generator().manual_seed(0))
     scene = standardised(functional.avg_pool2d(noise, 3, 1)[0])
     images = torch.stack([scene[:, start : start + 96] for start in (0, 0, *_SHIFTS)])
     with torch.random.fork_rng([]):  # a seeded run must not depend on whether this check ran
         model, search = read_model("accurate").model, (-9, 20)
-    expected = model(images, search, Kernels()).disparity
-    with kernels.networks(len(_SHIFTS)):
-        found = model.to(device)(images.to(device), search, kernels).disparity.cpu()
+    expected = model(images, search, Backend()).disparity
+    with backend.networks(len(_SHIFTS)):
+        found = model.to(device)(images.to(device), search, backend).disparity.cpu()
     truth = torch.tensor(_SHIFTS)[:, None, None]
-    for reference, tolerance, least in ((truth, 1, 0.7), (expected, 0.1, 0.95)):
+    for reference, (tolerance, least) in ((truth, _NEAR_TRUTH), (expected, _NEAR_CPU)):
         share = ((found - reference).abs() < tolerance).float().mean()
         if share < least:
             raise Disagreement(f"{share:.0%} of the disparities within {tolerance} px")
@@ -59,34 +62,43 @@ def _cases(count: int) -> dict[str, tuple[_Call, list[Tensor]]]:
     def uniform(*sizes: int) -> Tensor:
         return torch.rand(sizes, generator=random)
 
-    first = torch.randint(-2, 3, shape, generator=random, dtype=torch.int32) - count // 2
-    first[:, 2, 7] += 2 * count
+    offset = torch.randint(-2, 3, shape, generator=random, dtype=torch.int32) - count // 2
+    offset[:, 2, 7] += 2 * count
     scores, costs = uniform(*shape, count), 3 * uniform(*shape, count)
     planes = uniform(2, 3, *shape[1:])
-    jumps = planes + torch.tensor([0, 0, 1])[:, None, None]
+    penalties = planes + torch.tensor([0, 0, 1])[:, None, None]
 
-    def peaks(form: Kernels, *inputs: Any) -> Tensor:
-        return torch.stack(form.peaks(*inputs))
+    def peaks(backend: Backend, *inputs: Any) -> Tensor:
+        return torch.stack(backend.peaks(*inputs))
 
     return {
         "correlation": (
-            lambda form, *inputs: form.correlate(*inputs, count),
-            [uniform(*shape, 16) - 0.5, first],
+            lambda backend, *inputs: backend.correlate(*inputs, count),
+            [uniform(*shape, 16) - 0.5, offset],
         ),
-        "costs": (lambda form, *inputs: form.costs(*inputs), [scores, *(4 * planes).unbind(1)]),
-        "row sweep": (lambda form, *inputs: form.sweep(*inputs, False), [costs, first, jumps]),
-        "column sweep": (lambda form, *inputs: form.sweep(*inputs, True), [costs, first, jumps]),
-        "peaks": (peaks, [costs, scores, first]),
+        "costs": (
+            lambda backend, *inputs: backend.costs(*inputs),
+            [scores, *(4 * planes).unbind(1)],
+        ),
+        "row sweep": (
+            lambda backend, *inputs: backend.sweep(*inputs, False),
+            [costs, offset, penalties],
+        ),
+        "column sweep": (
+            lambda backend, *inputs: backend.sweep(*inputs, True),
+            [costs, offset, penalties],
+        ),
+        "peaks": (peaks, [costs, scores, offset]),
     }
 
 
-def _outcomes(call: _Call, form: Kernels, inputs: list[Tensor]) -> list[Tensor]:
+def _outcomes(call: _Call, backend: Backend, inputs: list[Tensor]) -> list[Tensor]:
     """The value as matching computes it, then the value and gradients as training does."""
     with torch.no_grad():
-        matched = call(form, *inputs)
+        matched = call(backend, *inputs)
     with torch.enable_grad():
         leaves = [each.clone().requires_grad_(each.is_floating_point()) for each in inputs]
-        trained = call(form, *leaves)
+        trained = call(backend, *leaves)
         weights = torch.randn(trained.shape, generator=torch.Generator().manual_seed(0))
         loss = (trained * weights.to(trained.device)).sum()
         gradients = torch.autograd.grad(loss, [each for each in leaves if each.requires_grad])

@@ -1,16 +1,16 @@
-"""Cuts a rectified pair into tiles that each hold every partner of the pixels they answer for."""
+"""Cuts a rectified pair into tiles, each of which holds every possible partner of its core."""
 
 import math
 from itertools import pairwise, product
 from typing import NamedTuple
 
-from .model import ALIGNMENT
+from .network import ALIGNMENT
 
 _STEP = 2 * ALIGNMENT  # so that tiles are aligned at half size too
-MARGIN = 64  # pixels of context round a tile's core
+_SMALLEST_CORE = 128  # pixels
 
 
-class Tile(NamedTuple):
+class MatchTile(NamedTuple):
     """Slices of the images. Starts are aligned, so that strided layers see the same pixels."""
 
     rows: slice
@@ -35,16 +35,18 @@ def aligned(size: float) -> int:
     return math.ceil(size / _STEP) * _STEP
 
 
-def plan_tiles(shape: tuple[int, int], search: tuple[int, int], most_pixels: int) -> list[Tile]:
-    """The plan that computes the fewest pixels with tiles of at most `most_pixels`, if any does."""
+def plan_tiles(
+    shape: tuple[int, int], search: tuple[int, int], most_pixels: int, margin: int
+) -> list[MatchTile]:
+    """Tiles of at most `most_pixels` if possible, with `margin` px of context and least work."""
     height, width = map(aligned, shape)
-    reach = max(aligned((search[1] - search[0] + MARGIN) / 2), MARGIN)
+    reach = max(aligned((search[1] - search[0] + margin) / 2), margin)
     shift = round((search[0] + search[1]) / 2 / _STEP) * _STEP
 
-    def options(size: int, margin: int) -> list[tuple[int, int]]:
+    def options(size: int, overlap: int) -> list[tuple[int, int]]:
         """Numbers of cuts along one axis, each with the size of a cut."""
-        counts = range(1, max(size // 128, 1) + 1)
-        return [(n, min(size, aligned(size / n) + margin * min(n - 1, 2))) for n in counts]
+        counts = range(1, max(size // _SMALLEST_CORE, 1) + 1)
+        return [(n, min(size, aligned(size / n) + overlap * min(n - 1, 2))) for n in counts]
 
     def cost(plan: tuple[tuple[int, int], tuple[int, int]]) -> tuple[int, int]:
         (down, tall), (across, wide) = plan
@@ -54,7 +56,7 @@ def plan_tiles(shape: tuple[int, int], search: tuple[int, int], most_pixels: int
     widths = [
         (n, min(width, w + reach * (n == 2 and shift != 0))) for n, w in options(width, reach)
     ]
-    (down, tall), (across, wide) = min(product(options(height, MARGIN), widths), key=cost)
+    (down, tall), (across, wide) = min(product(options(height, margin), widths), key=cost)
 
     def cut(start: int, size: int, limit: int) -> slice:
         start = min(max(start, 0), limit - size)
@@ -65,8 +67,8 @@ def plan_tiles(shape: tuple[int, int], search: tuple[int, int], most_pixels: int
         return [slice(*ends) for ends in pairwise(edges)]
 
     return [
-        Tile(
-            cut(rows.start - MARGIN, tall, height),
+        MatchTile(
+            cut(rows.start - margin, tall, height),
             cut(columns.start - reach, wide, width),
             cut(columns.start - reach - shift, wide, width),
             (rows, columns),

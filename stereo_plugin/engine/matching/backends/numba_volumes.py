@@ -1,10 +1,10 @@
-"""Correlation, costs and peak search on the CPU, eight labels at a time. See `torch_form`."""
+"""Correlation, cost volume and peak search on the CPU, in SIMD. See `torch_backend`."""
 
 import numpy as np
 from numba import njit, prange
 
-from .lanes import WIDTH, first_equal, least, lesser, load, reverse, splat, store, total
-from .torch_form import PULL_REACH, SHORTEST
+from .simd import WIDTH, first_equal, least, lesser, load, reverse, splat, store, total
+from .torch_backend import NORM_EPSILON, PRIOR_TRUNCATION
 
 _ROWS_PER_TASK = 8
 
@@ -14,7 +14,7 @@ def _inverse_length(features: np.ndarray, start: int, channels: int) -> np.float
     squares = splat(0)
     for c in range(start, start + channels, WIDTH):
         squares = squares + load(features, c) * load(features, c)
-    return np.float32(1) / (np.sqrt(total(squares)) + np.float32(SHORTEST))
+    return np.float32(1) / (np.sqrt(total(squares)) + np.float32(NORM_EPSILON))
 
 
 @njit(inline="always")
@@ -46,10 +46,10 @@ def _leftmost_partner(x: int, disparity: int, from_left: bool, width: int) -> in
 
 
 @njit(parallel=True, cache=True, nogil=True, error_model="numpy")
-def correlate(features: np.ndarray, first: np.ndarray, scores: np.ndarray) -> None:
+def correlate(features: np.ndarray, offset: np.ndarray, scores: np.ndarray) -> None:
     views, height, width, channels = features.shape
     count, rows, pitch = scores.shape[3], views * height, width + 2 * WIDTH
-    source, starts, out = features.reshape(-1), first.reshape(-1), scores.reshape(-1)
+    source, starts, out = features.reshape(-1), offset.reshape(-1), scores.reshape(-1)
     for task in prange(-(-rows // _ROWS_PER_TASK)):
         partner = np.zeros(channels * pitch, np.float32)
         for row in range(task * _ROWS_PER_TASK, min(rows, (task + 1) * _ROWS_PER_TASK)):
@@ -74,11 +74,11 @@ def correlate(features: np.ndarray, first: np.ndarray, scores: np.ndarray) -> No
 
 @njit(parallel=True, cache=True, nogil=True, error_model="numpy")
 def correlate_gradient(
-    features: np.ndarray, first: np.ndarray, by_score: np.ndarray, by_feature: np.ndarray
+    features: np.ndarray, offset: np.ndarray, by_score: np.ndarray, by_feature: np.ndarray
 ) -> None:
     views, height, width, channels = features.shape
     count, rows, pitch = by_score.shape[3], views * height, width + 2 * WIDTH
-    source, starts = features.reshape(-1), first.reshape(-1)
+    source, starts = features.reshape(-1), offset.reshape(-1)
     incoming, out = by_score.reshape(-1), by_feature.reshape(-1)
     for left_row in prange(rows // 2):
         partner = np.zeros(channels * pitch, np.float32)
@@ -109,16 +109,24 @@ def correlate_gradient(
 
 @njit(parallel=True, cache=True, nogil=True, error_model="numpy")
 def costs(
-    scores: np.ndarray, gain: np.ndarray, centre: np.ndarray, pull: np.ndarray, out: np.ndarray
+    scores: np.ndarray,
+    gain: np.ndarray,
+    centre: np.ndarray,
+    prior_weight: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """All arrays are flat."""
     count = len(scores) // len(gain)
     labels = np.arange(count).astype(np.float32)
     for pixel in prange(len(gain)):
         for k in range(0, count, WIDTH):
-            offset, at = load(labels, k) - splat(centre[pixel]), np.intp(pixel) * count + k
-            distance = lesser(splat(0) - lesser(offset, splat(0) - offset), splat(PULL_REACH))
-            store(out, at, distance * splat(pull[pixel]) - load(scores, at) * splat(gain[pixel]))
+            signed, at = load(labels, k) - splat(centre[pixel]), np.intp(pixel) * count + k
+            distance = lesser(splat(0) - lesser(signed, splat(0) - signed), splat(PRIOR_TRUNCATION))
+            store(
+                out,
+                at,
+                distance * splat(prior_weight[pixel]) - load(scores, at) * splat(gain[pixel]),
+            )
 
 
 @njit(inline="always")
@@ -135,7 +143,7 @@ def _lowest(values: np.ndarray, start: int, barred: np.ndarray, skip: int, count
 
 
 @njit(parallel=True, cache=True, nogil=True, error_model="numpy")
-def peaks(beliefs: np.ndarray, scores: np.ndarray, first: np.ndarray, peak: np.ndarray) -> None:
+def peaks(beliefs: np.ndarray, scores: np.ndarray, offset: np.ndarray, peak: np.ndarray) -> None:
     views, height, width, count = beliefs.shape
     values, cosines = beliefs.reshape(-1), scores.reshape(-1)
     # Read from `count - best`, this bars the three labels round the best; from its end, none.
@@ -153,6 +161,6 @@ def peaks(beliefs: np.ndarray, scores: np.ndarray, first: np.ndarray, peak: np.n
         for plane in range(4):
             for x in range(width):
                 at = np.uintp((np.intp(row) * width + x) * count + found[plane, x])
-                peak[0, view, plane, y, x] = first[view, y, x] + found[plane, x]
+                peak[0, view, plane, y, x] = offset[view, y, x] + found[plane, x]
                 peak[1, view, plane, y, x] = values[at]
                 peak[2, view, plane, y, x] = cosines[at]

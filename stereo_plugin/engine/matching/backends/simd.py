@@ -1,4 +1,4 @@
-"""Eight float32 values as one numba value, which LLVM keeps in one vector register.
+"""SIMD for numba: eight float32 values as one, which LLVM keeps in one vector register.
 
 Loops over 8 or 16 labels are too short for LLVM to vectorise by itself. Arrays are flat and
 contiguous, and offsets are not checked.
@@ -17,18 +17,18 @@ _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 _INDEX = ir.IntType(32)
 
 
-class _Lanes(types.Type):
+class _SimdType(types.Type):
     def __init__(self) -> None:
-        super().__init__("Lanes")
+        super().__init__("Simd")
 
 
-@register_model(_Lanes)
-class _Model(models.PrimitiveModel):
+@register_model(_SimdType)
+class _SimdModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
         super().__init__(manager, numba_type, _VECTOR)
 
 
-_LANES = _Lanes()
+_SIMD = _SimdType()
 
 
 def _operation(result: Any, emit: Callable[..., Any], *accepted: Any) -> Any:
@@ -83,7 +83,7 @@ def _folded(combine: Callable[..., Any]) -> Any:
             value = combine(builder, value, swapped)
         return builder.extract_element(value, _INDEX(0))
 
-    return _operation(types.float32, emit, _LANES)
+    return _operation(types.float32, emit, _SIMD)
 
 
 def _where_equal(builder: Any, a: Any, b: Any, value: Any) -> Any:
@@ -95,23 +95,23 @@ def _first_equal(builder: Any, a: Any, b: Any) -> Any:
     return builder.zext(builder.cttz(bits, ir.IntType(1)(0)), ir.IntType(64))
 
 
-load = _operation(_LANES, lambda b, *at: b.load(_address(b, *at), align=4), None, types.intp)
-store = _operation(types.void, _store, None, types.intp, _LANES)
-splat = _operation(_LANES, _splat, types.float32)
-reverse = _operation(_LANES, lambda b, v: _shuffle(b, v, list(range(WIDTH))[::-1]), _LANES)
-lesser = _operation(_LANES, _lesser, _LANES, _LANES)
+load = _operation(_SIMD, lambda b, *at: b.load(_address(b, *at), align=4), None, types.intp)
+store = _operation(types.void, _store, None, types.intp, _SIMD)
+splat = _operation(_SIMD, _splat, types.float32)
+reverse = _operation(_SIMD, lambda b, v: _shuffle(b, v, list(range(WIDTH))[::-1]), _SIMD)
+lesser = _operation(_SIMD, _lesser, _SIMD, _SIMD)
 least = _folded(_lesser)
 total = _folded(ir.IRBuilder.fadd)
-where_equal = _operation(_LANES, _where_equal, _LANES, _LANES, _LANES)  # 0 elsewhere
-first_equal = _operation(types.int64, _first_equal, _LANES, _LANES)  # WIDTH if none is
+where_equal = _operation(_SIMD, _where_equal, _SIMD, _SIMD, _SIMD)  # 0 elsewhere
+first_equal = _operation(types.int64, _first_equal, _SIMD, _SIMD)  # WIDTH if none is
 
 
 def _define(symbol: Any, instruction: str) -> None:
     def emit(builder: Any, a: Any, b: Any) -> Any:
         return getattr(builder, instruction)(a, b, flags=["contract"])
 
-    apply = _operation(_LANES, emit, _LANES, _LANES)
-    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == _LANES else None)
+    apply = _operation(_SIMD, emit, _SIMD, _SIMD)
+    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == _SIMD else None)
 
 
 _define(operator.add, "fadd")

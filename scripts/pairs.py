@@ -5,13 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from safetensors import safe_open
-from safetensors.numpy import save_file
+from PIL import Image
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
-PACKED = Path(__file__).resolve().parents[1] / "build" / "packed"
 SCORING_SETS = ("middlebury-test", "kitti", "aerial-lidar")
-_PACK_VERSION = "1"
 
 
 class Pair(NamedTuple):
@@ -34,15 +31,10 @@ class Score(NamedTuple):
 
 
 def read_image(path: Path) -> np.ndarray:
-    from PIL import Image  # which a machine with packed pairs may lack
-
     return np.array(Image.open(path).convert("F"))
 
 
 def read_set(name: str) -> list[Pair]:
-    """From the public files or, on a machine without them, from the set's pack."""
-    if not DATA.exists():
-        return unpack_set(name)
     pairs = []
     for folder in sorted((DATA / "pairs" / name).iterdir()):
         facts = json.loads((folder / "pair.json").read_text())
@@ -54,34 +46,6 @@ def read_set(name: str) -> list[Pair]:
             pair._replace(truth_with_occluded=read_image(whole)) if whole.exists() else pair
         )
     return pairs
-
-
-def packed_path(name: str) -> Path:
-    return PACKED / f"{name}.safetensors"
-
-
-def pack_set(name: str) -> Path:
-    arrays, facts = {}, []
-    for pair in read_set(name):
-        facts.append({"name": pair.name, "search": pair.search, "threshold": pair.threshold})
-        for field, value in pair._asdict().items():
-            if isinstance(value, np.ndarray):
-                arrays[f"{pair.name}/{field}"] = value
-    save_file(arrays, packed_path(name), {"version": _PACK_VERSION, "pairs": json.dumps(facts)})
-    return packed_path(name)
-
-
-def unpack_set(name: str) -> list[Pair]:
-    if not packed_path(name).exists():
-        raise SystemExit(f"Neither {DATA} nor {packed_path(name)} exists. See docs/gpu.md.")
-    with safe_open(packed_path(name), "np") as file:
-        if file.metadata()["version"] != _PACK_VERSION:
-            raise SystemExit(f"{packed_path(name)} is of another version. Pack it again.")
-        pairs = {each["name"]: each for each in json.loads(file.metadata()["pairs"])}
-        for key in file.keys():  # noqa: SIM118
-            pair, field = key.split("/")
-            pairs[pair][field] = file.get_tensor(key)
-    return [Pair(**fields | {"search": tuple(fields["search"])}) for fields in pairs.values()]
 
 
 def filled(disparity: np.ndarray) -> np.ndarray:

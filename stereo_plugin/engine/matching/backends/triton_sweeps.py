@@ -1,4 +1,4 @@
-"""Message passing along rows or columns in Triton. See `torch_form`.
+"""Message passing along rows or columns in Triton. See `torch_backend`.
 
 A program walks a few chains from end to end, with their beliefs in registers. A window has
 8 * `octets` labels, which shows the compiler that volumes are aligned.
@@ -20,8 +20,8 @@ def _at_label(beliefs: tl.tensor, labels: tl.tensor, count: tl.tensor) -> tl.ten
 @triton.jit(do_not_specialize=_SIZES)
 def add_messages(
     costs: tl.tensor,
-    first: tl.tensor,
-    jumps: tl.tensor,
+    offset: tl.tensor,
+    penalties: tl.tensor,
     known: tl.tensor,
     out: tl.tensor,
     chains: tl.tensor,
@@ -47,7 +47,7 @@ def add_messages(
     view = (chain // per_view).to(tl.int64)
     origin = view * plane + chain % per_view * across + tl.where(way < 0, (length - 1) * along, 0)
     # Going back, the edge to the next pixel is stored at that pixel, and a rise is a fall.
-    edges = jumps + 2 * view * plane - tl.where(way < 0, along, 0)
+    edges = penalties + 2 * view * plane - tl.where(way < 0, along, 0)
     rises = edges + tl.where(way < 0, plane, 0)
     falls = edges + tl.where(way < 0, 0, plane)
 
@@ -58,8 +58,8 @@ def add_messages(
         at = pixel * count + labels
         own = tl.load(costs + at, cells, float("inf"))
         so_far = tl.load(known + at, cells, 0.0)
-        here = tl.load(first + pixel, goes_on, 0)
-        there = tl.load(first + pixel + way * along, goes_on, 0)
+        here = tl.load(offset + pixel, goes_on, 0)
+        there = tl.load(offset + pixel + way * along, goes_on, 0)
         rise = tl.load(rises + pixel, goes_on, 0.0)
         fall = tl.load(falls + pixel, goes_on, 0.0)
         jump = tl.load(edges + 2 * plane + pixel, goes_on, 0.0)
@@ -75,7 +75,7 @@ def add_messages(
 
 
 @triton.jit(do_not_specialize=["chains", "length", "octets"])
-def hand_down(
+def backpropagate(
     shares: tl.tensor,
     sources: tl.tensor,
     chains: tl.tensor,
@@ -84,7 +84,7 @@ def hand_down(
     CHAINS: tl.constexpr,
     LABELS: tl.constexpr,
 ) -> None:
-    """See `BatchedKernels.hand_down`."""
+    """See `BatchedBackend.backpropagate`."""
     count = 8 * octets
     chain = tl.program_id(0) * CHAINS + tl.arange(0, CHAINS)[:, None]
     labels = tl.arange(0, LABELS)[None, :]

@@ -1,4 +1,4 @@
-"""The torch form rearranged for a GPU: few, large operations, and none that waits for the host."""
+"""The torch back end rearranged for a GPU: few, large operations, and no waits for the host."""
 
 from contextlib import AbstractContextManager
 from itertools import product
@@ -10,13 +10,13 @@ from torch.nn import functional
 
 from ..precision import tile_by_tile
 from . import chains
-from .torch_form import Kernels, partner_columns, unit_length
+from .torch_backend import Backend, partner_columns, unit_length
 
 _PRODUCTS_AT_ONCE = 2**25
 
 
-class BatchedKernels(Kernels):
-    """Runs on any device. Faster forms replace its two serial loops, or whole kernels."""
+class BatchedBackend(Backend):
+    """Runs on any device. Faster back ends replace its two serial loops, or whole kernels."""
 
     def __init__(self, precision: torch.dtype = torch.float32) -> None:
         self.precision = precision
@@ -24,15 +24,15 @@ class BatchedKernels(Kernels):
     def networks(self, tiles: int) -> AbstractContextManager[None]:
         return tile_by_tile(self.precision, tiles)
 
-    def correlate(self, features: Tensor, first: Tensor, count: int) -> Tensor:
+    def correlate(self, features: Tensor, offset: Tensor, count: int) -> Tensor:
         """One matrix product of each left row with its right row serves both views."""
         views, height, width, channels = features.shape
         if width > 8 * count * channels:  # then going label by label moves less data
-            return super().correlate(features, first, count)
+            return super().correlate(features, offset, count)
         unit = functional.pad(unit_length(features.float()), (0, 0, 1, 1))
-        starts = partner_columns(first)[..., None] + 1
-        labels = torch.arange(count, device=first.device)
-        scores = unit.new_empty((*first.shape, count))
+        starts = partner_columns(offset)[..., None] + 1
+        labels = torch.arange(count, device=offset.device)
+        scores = unit.new_empty((*offset.shape, count))
         band = max(_PRODUCTS_AT_ONCE // (width + 2) ** 2, 1)
         for pair, top in product(range(views // 2), range(0, height, band)):
             left, right = ((view, slice(top, top + band)) for view in (pair, views // 2 + pair))
@@ -42,18 +42,18 @@ class BatchedKernels(Kernels):
                 scores[rows] = table[:, 1:-1].gather(2, columns)
         return scores
 
-    def sweep(self, costs: Tensor, first: Tensor, jumps: Tensor, vertical: bool) -> Tensor:
+    def sweep(self, costs: Tensor, offset: Tensor, penalties: Tensor, vertical: bool) -> Tensor:
         axis = 1 if vertical else 2
-        messages = _Messages.apply(self, *chains.fold(costs, first, jumps, axis))
+        messages = _Messages.apply(self, *chains.fold(costs, offset, penalties, axis))
         return chains.marginals(costs, messages, axis)
 
-    def messages(self, costs: Tensor, first: Tensor, jumps: Tensor) -> Tensor:
+    def messages(self, costs: Tensor, offset: Tensor, penalties: Tensor) -> Tensor:
         """The serial part of a sweep, on folded chains."""
-        stretch = chains.Stretch(costs.shape[1], costs.shape[2], costs.device)
-        return stretch.messages(costs, first, jumps, stretch.advance)
+        buffer = chains.StepBuffer(costs.shape[1], costs.shape[2], costs.device)
+        return buffer.messages(costs, offset, penalties, buffer.advance)
 
-    def hand_down(self, shares: Tensor, sources: Tensor) -> None:
-        """The serial part of its gradient: last step first, each share goes to the label before."""
+    def backpropagate(self, shares: Tensor, sources: Tensor) -> None:
+        """The serial part of the gradient: from the last step, each share goes to its source."""
         steps, winners = shares.unbind(), sources.unbind()
         for step in reversed(range(len(steps) - 1)):
             steps[step].scatter_add_(1, winners[step], steps[step + 1])
@@ -62,17 +62,17 @@ class BatchedKernels(Kernels):
 class _Messages(torch.autograd.Function):
     @staticmethod
     def forward(
-        context: Any, kernels: BatchedKernels, costs: Tensor, first: Tensor, jumps: Tensor
+        context: Any, backend: BatchedBackend, costs: Tensor, offset: Tensor, penalties: Tensor
     ) -> Tensor:
-        messages = kernels.messages(costs, first, jumps)
-        context.kernels = kernels
-        context.save_for_backward(costs, first, jumps, messages)
+        messages = backend.messages(costs, offset, penalties)
+        context.backend = backend
+        context.save_for_backward(costs, offset, penalties, messages)
         return messages
 
     @staticmethod
     def backward(context: Any, by_message: Tensor) -> tuple[None, Tensor, None, Tensor]:
-        costs, first, jumps, messages = context.saved_tensors
-        by_cost, by_jump = chains.gradients(
-            costs + messages, first, jumps, by_message, context.kernels.hand_down
+        costs, offset, penalties, messages = context.saved_tensors
+        by_cost, by_penalty = chains.gradients(
+            costs + messages, offset, penalties, by_message, context.backend.backpropagate
         )
-        return None, by_cost, None, by_jump
+        return None, by_cost, None, by_penalty

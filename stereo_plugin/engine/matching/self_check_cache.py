@@ -1,13 +1,13 @@
-"""Remembers which trials a GPU has passed, for as long as it and the libraries stay the same."""
+"""Caches which self-checks a GPU has passed, until it or the libraries change."""
 
 import hashlib
-import os
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import torch
 from filelock import FileLock
+from platformdirs import user_cache_path
 
 from ...protocol.events import Progress, Report
 from ...protocol.messages import Message
@@ -15,10 +15,10 @@ from ...protocol.messages import Message
 _PASSED, _STARTED = b"passed", b"started"
 
 
-class Verdicts:
-    """A trial that merely fails runs again next time, since its cause may have gone.
+class SelfCheckCache:
+    """A failed trial runs again next time, since its cause may have gone.
 
-    One that took the process or the device down with it does not, unless `afresh`.
+    One that crashed the process or the device runs again only if `afresh`.
     """
 
     def __init__(self, device: torch.device, identity: str, report: Report, afresh: bool) -> None:
@@ -26,36 +26,36 @@ class Verdicts:
         # With this package's source in the name, the files need no version of their own.
         sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
         digest = hashlib.sha256(b"".join([identity.encode(), *sources])).hexdigest()
-        self._folder = _cache_folder() / "stereodsm" / "self-check" / digest[:16]
+        self._folder = user_cache_path("stereodsm", False) / "self-check" / digest[:16]
 
     def fault(self, name: str, trial: Callable[[], None]) -> Message | None:
         """Why the trial fails; None if it passes."""
-        path, verdict = self._folder / name, b""
+        path, state = self._folder / name, b""
         with ExitStack() as held:
             with suppress(OSError):  # where nothing can be stored, every run checks
                 self._folder.mkdir(parents=True, exist_ok=True)
                 held.enter_context(FileLock(self._folder / "lock"))
-                verdict = b"" if self._afresh else path.read_bytes()
-            if verdict == _STARTED:
+                state = b"" if self._afresh else path.read_bytes()
+            if state == _STARTED:
                 return Message("it crashed before; checking the engine tries it again")
-            return None if verdict == _PASSED else self._run(trial, path)
+            return None if state == _PASSED else self._run(trial, path)
 
     def _run(self, trial: Callable[[], None], path: Path) -> Message | None:
         self._report(Progress(Message("Checking the GPU"), 0, 1))
         if not self._responds():
             return Message("the device does not respond")
         _store(path, _STARTED)
-        verdict = b""
+        state = b""
         try:
             trial()
-            verdict = _PASSED
+            state = _PASSED
             return None
         except Exception as error:  # compilers and drivers raise anything
-            verdict = b"" if self._responds() else _STARTED
+            state = b"" if self._responds() else _STARTED
             cause = f"{type(error).__name__}: {str(error).strip()}".partition("\n")[0]
             return Message("{cause}", cause=cause)
         finally:
-            _store(path, verdict)
+            _store(path, state)
 
     def _responds(self) -> bool:
         """After a bad memory access, CUDA refuses all work until the process ends."""
@@ -65,11 +65,6 @@ class Verdicts:
             return False
 
 
-def _store(path: Path, verdict: bytes) -> None:
+def _store(path: Path, state: bytes) -> None:
     with suppress(OSError):
-        path.write_bytes(verdict)
-
-
-def _cache_folder() -> Path:
-    chosen = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA")
-    return Path(chosen) if chosen else Path.home() / ".cache"
+        path.write_bytes(state)

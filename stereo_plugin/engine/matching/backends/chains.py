@@ -1,7 +1,7 @@
-"""Messages along many chains at once, in torch, and their gradient. See `torch_form.sweep`.
+"""Messages along many chains at once, in torch, and their gradient. See `Backend.sweep`.
 
 Rows or columns of every view, in both directions, become C chains that all run one way in L steps:
-costs [L,C,K], first [L,C], and jumps [3,L,C] for the edge from each step to the next.
+costs [L,C,K], offset [L,C], and penalties [3,L,C] for the edge from each step to the next.
 """
 
 from collections.abc import Callable
@@ -10,20 +10,22 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-_LONGEST_STRETCH = 16  # steps
-_STRETCH_FLOATS = 2**23  # a stretch this large keeps a GPU busy, however few its steps
+_MOST_STEPS = 16  # steps
+_BUFFER_FLOATS = 2**23  # a buffer this large keeps a GPU busy, however few its steps
 
 
-def fold(costs: Tensor, first: Tensor, jumps: Tensor, axis: int) -> tuple[Tensor, Tensor, Tensor]:
+def fold(
+    costs: Tensor, offset: Tensor, penalties: Tensor, axis: int
+) -> tuple[Tensor, Tensor, Tensor]:
     def both(onward: Tensor, back: Tensor) -> Tensor:
         ways = [onward.movedim(axis, 0), back.movedim(axis, 0).flip(0)]
         return torch.stack(ways, 1).flatten(1, 3)
 
-    rise, fall, jump = jumps.unbind(1)
+    rise, fall, jump = penalties.unbind(1)
     # Going back, a pixel's next edge is the one before it, and a rise is a fall.
     ways = (rise, fall), (fall, rise), (jump, jump)
-    prices = torch.stack([both(onward, back.roll(1, axis)) for onward, back in ways])
-    return both(costs, costs), both(first, first), prices
+    edge_penalties = torch.stack([both(onward, back.roll(1, axis)) for onward, back in ways])
+    return both(costs, costs), both(offset, offset), edge_penalties
 
 
 def marginals(costs: Tensor, messages: Tensor, axis: int) -> Tensor:
@@ -32,7 +34,7 @@ def marginals(costs: Tensor, messages: Tensor, axis: int) -> Tensor:
     return (costs + onward.movedim(0, axis)).add_(back.flip(0).movedim(0, axis))
 
 
-class Stretch:
+class StepBuffer:
     """A few steps of up to `width` chains, in buffers that never move, so a graph can replay them.
 
     Chains and steps that a caller does not fill hold old values, which affect no others.
@@ -42,9 +44,9 @@ class Stretch:
         def zeros(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
             return torch.zeros(shape, dtype=dtype, device=device)
 
-        self.steps = steps = min(max(_STRETCH_FLOATS // (width * count), 1), _LONGEST_STRETCH)
+        self.steps = steps = min(max(_BUFFER_FLOATS // (width * count), 1), _MOST_STEPS)
         self._costs, self._messages = zeros(steps, width, count), zeros(steps + 1, width, count)
-        self._prices = zeros(steps, 4, width, 1)
+        self._edge_penalties = zeros(steps, 4, width, 1)
         self._shifts = zeros(steps, width, 1, dtype=torch.int64)
         self._indices = zeros(steps, width, count + 2, dtype=torch.int64)
         self._sender, self._floor = zeros(width, count), zeros(width, 1)
@@ -61,21 +63,24 @@ class Stretch:
         neighbours = self._aligned.unfold(1, count, 1).movedim(1, 0)
         torch.add(self._window, self._shifts, out=self._indices)
         self._messages[0] = self._messages[-1]
-        for step, prices in enumerate(self._prices):
+        for step, edge_penalties in enumerate(self._edge_penalties):
             torch.add(self._costs[step], self._messages[step], out=sender)
             torch.amin(sender, 1, keepdim=True, out=self._floor)
             torch.sub(sender, self._floor, out=unpadded)
             torch.gather(self._padded, 1, self._indices[step], out=self._aligned)
-            torch.add(neighbours, prices[:3], out=self._candidates)
+            torch.add(neighbours, edge_penalties[:3], out=self._candidates)
             torch.amin(self._candidates, 0, out=sender)
-            torch.minimum(sender, prices[3], out=self._messages[step + 1])
+            torch.minimum(sender, edge_penalties[3], out=self._messages[step + 1])
 
     def messages(
-        self, costs: Tensor, first: Tensor, jumps: Tensor, advance: Callable[[], None]
+        self, costs: Tensor, offset: Tensor, penalties: Tensor, advance: Callable[[], None]
     ) -> Tensor:
-        """What each step hears from the one before it. `advance` is this stretch's, or a replay."""
+        """The message into each step. `advance` is this buffer's method, or its graph's replay."""
         length, width, count = costs.shape
-        shifts, prices = _shifts(first, count), _prices(jumps).movedim(0, 1)[..., None]
+        shifts, edge_penalties = (
+            _shifts(offset, count),
+            _edge_penalties(penalties).movedim(0, 1)[..., None],
+        )
         messages = torch.empty_like(costs)
         self._messages[-1] = 0
         for start in range(0, length, self.steps):
@@ -83,7 +88,7 @@ class Stretch:
             part = slice(start, start + steps)
             self._costs[:steps, :width] = costs[part]
             self._shifts[:steps, :width] = shifts[part]
-            self._prices[:steps, :, :width] = prices[part]
+            self._edge_penalties[:steps, :, :width] = edge_penalties[part]
             advance()
             messages[part] = self._messages[:steps, :width]
         return messages
@@ -91,42 +96,42 @@ class Stretch:
 
 def gradients(
     senders: Tensor,
-    first: Tensor,
-    jumps: Tensor,
+    offset: Tensor,
+    penalties: Tensor,
     by_message: Tensor,
-    hand_down: Callable[[Tensor, Tensor], None],
+    backpropagate: Callable[[Tensor, Tensor], None],
 ) -> tuple[Tensor, Tensor]:
-    """By the costs and by the jumps, given each step's costs plus the message that it heard.
+    """Gradients by the costs and the penalties. `senders` are costs plus incoming messages.
 
-    Which term won each message is found for all steps at once; only `hand_down` is serial.
+    Which term won each message is found for all steps at once; only `backpropagate` is serial.
     """
     count = senders.shape[-1]
     floor, best = senders.min(-1, keepdim=True)
-    prices = _prices(jumps).movedim(0, -1)[:, :, None]
-    labels = torch.arange(count + 2, device=senders.device) + _shifts(first, count)
+    edge_penalties = _edge_penalties(penalties).movedim(0, -1)[:, :, None]
+    labels = torch.arange(count + 2, device=senders.device) + _shifts(offset, count)
     padded = functional.pad(senders - floor, (1, 1), value=torch.inf)
     aligned = padded.gather(-1, labels.clamp(0, count + 1))
-    nearest, move = (aligned.unfold(-1, 3, 1) + prices[..., :3]).min(-1)
-    stepped = nearest < prices[..., 3]
+    nearest, move = (aligned.unfold(-1, 3, 1) + edge_penalties[..., :3]).min(-1)
+    stepped = nearest < edge_penalties[..., 3]
     sources = torch.where(stepped, labels[..., :-2] + move - 1, best)
 
-    # A sender's gradient sums to 0, so what its floor is owed depends on no later step.
+    # A sender's gradient sums to 0, so the gradient of its minimum depends on no later step.
     shares = by_message.clone(memory_format=torch.contiguous_format)
     shares[:-1].scatter_add_(-1, best[:-1], -by_message[1:].sum(-1, keepdim=True))
-    hand_down(shares, sources)
+    backpropagate(shares, sources)
 
-    by_price = shares.new_zeros((*first.shape, 4))
-    by_price[:-1].scatter_add_(-1, torch.where(stepped, move, 3)[:-1], shares[1:])
-    rise, _, fall, jump = by_price.unbind(-1)
+    by_penalty = shares.new_zeros((*offset.shape, 4))
+    by_penalty[:-1].scatter_add_(-1, torch.where(stepped, move, 3)[:-1], shares[1:])
+    rise, _, fall, jump = by_penalty.unbind(-1)
     return shares - by_message, torch.stack([rise, fall, jump])
 
 
-def _shifts(first: Tensor, count: int) -> Tensor:
+def _shifts(offset: Tensor, count: int) -> Tensor:
     """[L,C,1]: how much higher the next window starts, up to where the two no longer touch."""
-    return (first.roll(-1, 0) - first).clamp_(-count - 1, count + 1)[..., None]
+    return (offset.roll(-1, 0) - offset).clamp_(-count - 1, count + 1)[..., None]
 
 
-def _prices(jumps: Tensor) -> Tensor:
-    """Of rising, staying, falling and jumping."""
-    rise, fall, jump = jumps
+def _edge_penalties(penalties: Tensor) -> Tensor:
+    """The penalties of rising, staying, falling and jumping."""
+    rise, fall, jump = penalties
     return torch.stack([rise, torch.zeros_like(rise), fall, jump])

@@ -1,4 +1,4 @@
-"""Message passing along rows or columns on the CPU, and its gradient. See `torch_form`.
+"""Message passing along rows or columns on the CPU, and its gradient. See `torch_backend`.
 
 A sender's beliefs lie between two runs of infinity, so that a neighbour with another window reads
 them with one shifted load.
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numba import njit, prange
 
-from .lanes import WIDTH, first_equal, least, lesser, load, splat, store, total, where_equal
+from .simd import WIDTH, first_equal, least, lesser, load, splat, store, total, where_equal
 
 # Chains advance side by side, because each step waits for the one before it.
 _ROWS_ABREAST, _COLUMNS_ABREAST = 4, 32
@@ -22,8 +22,8 @@ def _chains(height: int, width: int, vertical: bool) -> tuple[int, int, int, int
 
 
 @njit(inline="always")
-def _prices(edge: int, plane: int, onward: bool) -> tuple[int, int, int]:
-    """Where the prices of rising, falling and jumping are; going back swaps the first two."""
+def _edge_penalties(edge: int, plane: int, onward: bool) -> tuple[int, int, int]:
+    """Where the penalties of rising, falling and jumping are; going back swaps the first two."""
     rise, fall = (edge, edge + plane) if onward else (edge + plane, edge)
     return np.uintp(rise), np.uintp(fall), np.uintp(edge + 2 * plane)  # type: ignore[return-value]
 
@@ -35,13 +35,17 @@ def _shift(starts: np.ndarray, receiver: int, sender: int, count: int) -> int:
 
 @njit(parallel=True, cache=True, nogil=True)
 def sweep(
-    costs: np.ndarray, first: np.ndarray, jumps: np.ndarray, vertical: bool, marginals: np.ndarray
+    costs: np.ndarray,
+    offset: np.ndarray,
+    penalties: np.ndarray,
+    vertical: bool,
+    marginals: np.ndarray,
 ) -> None:
     views, height, width, count = costs.shape
     chains, length, across, along = _chains(height, width, vertical)
     abreast = _COLUMNS_ABREAST if vertical else _ROWS_ABREAST
     groups, plane, slot = -(-chains // abreast), height * width, 2 * count + WIDTH
-    own, starts, prices = costs.reshape(-1), first.reshape(-1), jumps.reshape(-1)
+    own, starts, edge_penalties = costs.reshape(-1), offset.reshape(-1), penalties.reshape(-1)
     out = marginals.reshape(-1)
     for task in prange(views * groups):
         view, group = task // groups, task % groups * abreast
@@ -58,9 +62,9 @@ def sweep(
                     rise = fall = jump = floor = splat(0)
                     if step:
                         edge = min(pixel, pixel - stride) + 2 * view * plane
-                        at_rise, at_fall, at_jump = _prices(edge, plane, onward)
-                        rise, fall = splat(prices[at_rise]), splat(prices[at_fall])
-                        jump, floor = splat(prices[at_jump]), splat(floors[chain])
+                        at_rise, at_fall, at_jump = _edge_penalties(edge, plane, onward)
+                        rise, fall = splat(edge_penalties[at_rise]), splat(edge_penalties[at_fall])
+                        jump, floor = splat(edge_penalties[at_jump]), splat(floors[chain])
                         read += _shift(starts, pixel, pixel - stride, count)
                     else:
                         read = 1  # nothing but infinity, so the first message is 0
@@ -79,36 +83,40 @@ def sweep(
 @njit(parallel=True, cache=True, nogil=True)
 def sweep_gradient(
     costs: np.ndarray,
-    first: np.ndarray,
-    jumps: np.ndarray,
+    offset: np.ndarray,
+    penalties: np.ndarray,
     vertical: bool,
     by_marginal: np.ndarray,
     by_cost: np.ndarray,
-    by_jump: np.ndarray,
+    by_penalty: np.ndarray,
 ) -> None:
-    """Adds to `by_cost` and `by_jump`: each message hands its gradient to the term that won."""
+    """Adds to `by_cost` and `by_penalty`: each message hands its gradient to the term that won."""
     chains = costs.shape[2] if vertical else costs.shape[1]
     for task in prange(len(costs) * chains):
         index: Any = np.intp(task)  # prange counts without a sign
-        _chain_gradient(index, costs, first, jumps, vertical, by_marginal, by_cost, by_jump)
+        _chain_gradient(index, costs, offset, penalties, vertical, by_marginal, by_cost, by_penalty)
 
 
 @njit(cache=True)
 def _chain_gradient(
     task: int,
     costs: np.ndarray,
-    first: np.ndarray,
-    jumps: np.ndarray,
+    offset: np.ndarray,
+    penalties: np.ndarray,
     vertical: bool,
     by_marginal: np.ndarray,
     by_cost: np.ndarray,
-    by_jump: np.ndarray,
+    by_penalty: np.ndarray,
 ) -> None:
     _, height, width, count = costs.shape
     chains, length, across, along = _chains(height, width, vertical)
     plane, slot = height * width, 2 * count + WIDTH
-    own, starts, prices = costs.reshape(-1), first.reshape(-1), jumps.reshape(-1)
-    incoming, to_cost, to_price = by_marginal.reshape(-1), by_cost.reshape(-1), by_jump.reshape(-1)
+    own, starts, edge_penalties = costs.reshape(-1), offset.reshape(-1), penalties.reshape(-1)
+    incoming, to_cost, to_penalty = (
+        by_marginal.reshape(-1),
+        by_cost.reshape(-1),
+        by_penalty.reshape(-1),
+    )
     view, chain = task // chains, task % chains
     senders = np.full((length + 1) * slot, np.inf, np.float32)
     floors = np.zeros(length, np.float32)
@@ -122,13 +130,13 @@ def _chain_gradient(
             step = turn if recovering else 2 * length - 1 - turn
             pixel, here = origin + step * stride, step * slot + count + WIDTH
             rise = fall = jump = floor = splat(0)
-            at_rise, at_fall, at_jump = _prices(0, plane, onward)
+            at_rise, at_fall, at_jump = _edge_penalties(0, plane, onward)
             read = 1
             if step:
                 edge = min(pixel, pixel - stride) + 2 * view * plane
-                at_rise, at_fall, at_jump = _prices(edge, plane, onward)
-                rise, fall = splat(prices[at_rise]), splat(prices[at_fall])
-                jump, floor = splat(prices[at_jump]), splat(floors[step - 1])
+                at_rise, at_fall, at_jump = _edge_penalties(edge, plane, onward)
+                rise, fall = splat(edge_penalties[at_rise]), splat(edge_penalties[at_fall])
+                jump, floor = splat(edge_penalties[at_jump]), splat(floors[step - 1])
                 read = here - slot + _shift(starts, pixel, pixel - stride, count)
             lowest = splat(np.inf)
             by_rise = by_fall = by_far = by_near = splat(0)
@@ -154,9 +162,9 @@ def _chain_gradient(
             if recovering:
                 floors[step] = least(lowest)
                 continue
-            to_price[at_rise] += total(by_rise)
-            to_price[at_fall] += total(by_fall)
-            to_price[at_jump] += total(by_far)
+            to_penalty[at_rise] += total(by_rise)
+            to_penalty[at_fall] += total(by_fall)
+            to_penalty[at_jump] += total(by_far)
             for k in range(here - slot, here - slot + count, WIDTH):
                 lane = first_equal(load(senders, k), floor)
                 if lane < WIDTH:

@@ -1,4 +1,4 @@
-"""Correlation, costs and peak search in Triton. See `torch_form`.
+"""Correlation, cost volume and peak search in Triton. See `torch_backend`.
 
 A window has 8 * `octets` labels. All but the peak search take one octet of a few pixels in each
 program, so that one compiled kernel serves every search range.
@@ -7,10 +7,10 @@ program, so that one compiled kernel serves every search range.
 import triton
 import triton.language as tl
 
-from . import torch_form
+from . import torch_backend
 
-_PULL_REACH = tl.constexpr(torch_form.PULL_REACH)
-_SHORTEST = tl.constexpr(torch_form.SHORTEST)
+_PRIOR_TRUNCATION = tl.constexpr(torch_backend.PRIOR_TRUNCATION)
+_NORM_EPSILON = tl.constexpr(torch_backend.NORM_EPSILON)
 
 
 @triton.jit
@@ -22,10 +22,10 @@ def _block(octets: tl.tensor, PIXELS: tl.constexpr) -> tuple[tl.tensor, tl.tenso
 
 @triton.jit
 def _partners(
-    first: tl.tensor, pixel: tl.tensor, labels: tl.tensor, pixels: tl.tensor, width: tl.tensor
+    offset: tl.tensor, pixel: tl.tensor, labels: tl.tensor, pixels: tl.tensor, width: tl.tensor
 ) -> tuple[tl.tensor, tl.tensor]:
     """The pixel that each label points at in the other view, and whether it is in the image."""
-    disparity = tl.load(first + pixel, pixel < pixels, 0) + labels
+    disparity = tl.load(offset + pixel, pixel < pixels, 0) + labels
     is_left = pixel < pixels // 2
     step = tl.where(is_left, -disparity, disparity)
     column = pixel % width + step
@@ -41,7 +41,7 @@ def _eight_channels(pixel: tl.tensor, start: tl.constexpr, CHANNELS: tl.constexp
 @triton.jit(do_not_specialize=["pixels", "width", "octets"])
 def correlate(
     features: tl.tensor,
-    first: tl.tensor,
+    offset: tl.tensor,
     scores: tl.tensor,
     pixels: tl.tensor,
     width: tl.tensor,
@@ -51,7 +51,7 @@ def correlate(
 ) -> None:
     """Features of any precision; sums in float32."""
     pixel, labels = _block(octets, PIXELS)
-    partner, inside = _partners(first, pixel, labels, pixels, width)
+    partner, inside = _partners(offset, pixel, labels, pixels, width)
     real = pixel < pixels
     products = tl.zeros((PIXELS, 8), tl.float32)
     own_squares = tl.zeros((PIXELS, 1), tl.float32)
@@ -65,14 +65,14 @@ def correlate(
         products += tl.sum(own * other, 2)
         own_squares += tl.sum(own * own, 2)
         other_squares += tl.sum(other * other, 2)
-    lengths = (tl.sqrt(own_squares) + _SHORTEST) * (tl.sqrt(other_squares) + _SHORTEST)
+    lengths = (tl.sqrt(own_squares) + _NORM_EPSILON) * (tl.sqrt(other_squares) + _NORM_EPSILON)
     tl.store(scores + pixel.to(tl.int64) * (8 * octets) + labels, products / lengths, real)
 
 
 @triton.jit(do_not_specialize=["pixels", "width", "octets"])
 def correlate_gradient(
     features: tl.tensor,
-    first: tl.tensor,
+    offset: tl.tensor,
     by_score: tl.tensor,
     by_feature: tl.tensor,
     pixels: tl.tensor,
@@ -83,7 +83,7 @@ def correlate_gradient(
 ) -> None:
     """Adds to `by_feature`, for features of length 1; their scaling is left to torch."""
     pixel, labels = _block(octets, PIXELS)
-    partner, inside = _partners(first, pixel, labels, pixels, width)
+    partner, inside = _partners(offset, pixel, labels, pixels, width)
     weight = tl.load(by_score + pixel.to(tl.int64) * (8 * octets) + labels, inside, 0.0)[:, :, None]
     real, seen = (pixel < pixels)[:, :, None], inside[:, :, None]
     for start in tl.static_range(0, CHANNELS, 8):
@@ -100,7 +100,7 @@ def costs(
     scores: tl.tensor,
     gain: tl.tensor,
     centre: tl.tensor,
-    pull: tl.tensor,
+    prior_weight: tl.tensor,
     out: tl.tensor,
     pixels: tl.tensor,
     octets: tl.tensor,
@@ -109,9 +109,9 @@ def costs(
     pixel, labels = _block(octets, PIXELS)
     real = pixel < pixels
     at = pixel.to(tl.int64) * (8 * octets) + labels
-    distance = tl.minimum(tl.abs(labels - tl.load(centre + pixel, real, 0.0)), _PULL_REACH)
+    distance = tl.minimum(tl.abs(labels - tl.load(centre + pixel, real, 0.0)), _PRIOR_TRUNCATION)
     likeness = tl.load(scores + at, real, 0.0) * tl.load(gain + pixel, real, 0.0)
-    tl.store(out + at, distance * tl.load(pull + pixel, real, 0.0) - likeness, real)
+    tl.store(out + at, distance * tl.load(prior_weight + pixel, real, 0.0) - likeness, real)
 
 
 @triton.jit
@@ -125,7 +125,7 @@ def _lowest(values: tl.tensor, labels: tl.tensor, count: tl.tensor) -> tl.tensor
 def peaks(
     beliefs: tl.tensor,
     scores: tl.tensor,
-    first: tl.tensor,
+    offset: tl.tensor,
     out_labels: tl.tensor,
     out_beliefs: tl.tensor,
     out_scores: tl.tensor,
@@ -142,11 +142,11 @@ def peaks(
     start = pixel.to(tl.int64) * count
     values = tl.load(beliefs + start + labels, real & (labels < count), float("inf"))
     best = _lowest(values, labels, count)
-    rival = _lowest(tl.where(tl.abs(labels - best) <= 1, float("inf"), values), labels, count)
+    runner_up = _lowest(tl.where(tl.abs(labels - best) <= 1, float("inf"), values), labels, count)
 
     slot = tl.arange(0, 4)[None, :]
-    chosen = tl.where(slot == 3, rival, tl.minimum(tl.maximum(best + slot - 1, 0), count - 1))
+    chosen = tl.where(slot == 3, runner_up, tl.minimum(tl.maximum(best + slot - 1, 0), count - 1))
     to = pixel + (pixel // plane * 3 + slot).to(tl.int64) * plane
-    tl.store(out_labels + to, (chosen + tl.load(first + pixel, real, 0)).to(tl.float32), real)
+    tl.store(out_labels + to, (chosen + tl.load(offset + pixel, real, 0)).to(tl.float32), real)
     tl.store(out_beliefs + to, tl.load(beliefs + start + chosen, real, 0.0), real)
     tl.store(out_scores + to, tl.load(scores + start + chosen, real, 0.0), real)

@@ -1,31 +1,53 @@
-"""What training minimises: the likelihood of the beliefs, the refined error and the confidence."""
+"""The CNN-CRF's losses: likelihood of the beliefs, error after refinement, and confidence."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..matching.model import Solution
-from .crops import Batch
+from .network import Prediction, TrainingBatch
 
-_HIDDEN_WEIGHT = 0.3  # hidden pixels teach where edges lie, but are never kept
+_OCCLUDED_WEIGHT = 0.3  # occluded pixels show where edges lie, but are never kept
 _UNARY_WEIGHT = 0.15
-_ROW_STEP = 3  # in fine volumes, whose softmax is dear and whose adjacent rows teach the same
+_ROW_STEP = 3  # in fine volumes, where the softmax is slow and adjacent rows add little
 _RIGHT_WITHIN = 1.6  # pixels: confidence is the probability of an error below this
+_SMOOTH_WITHIN = 0.6  # pixels between a cell's mean and its centre; more is taken as an edge
 
 
-def joint_loss(solutions: Iterable[Solution], batch: Batch) -> Tensor:
+class LevelSolution(NamedTuple):
+    """What one level found. Volumes are in the level's labels; see `backends.torch_backend`."""
+
+    stride: int
+    offset: Tensor
+    cost_volume: Tensor
+    beliefs: Tensor
+    prediction: Prediction  # on a grid twice as fine, or the image's own
+
+
+def unary_loss(solutions: Iterable[LevelSolution], batch: TrainingBatch) -> Tensor:
+    """The likelihood of the visible disparities under every level's cost volume."""
+    losses = []
+    for level in solutions:
+        truth, visible = truth_at(batch, level.stride)
+        losses.append(label_loss(level.cost_volume, truth - level.offset, (visible > 0).float()))
+    return torch.stack(losses).sum()
+
+
+def joint_loss(solutions: Iterable[LevelSolution], batch: TrainingBatch) -> Tensor:
     """The loss of every level, through its CRF."""
     loss = batch.images.new_zeros(())
     for solution in solutions:
         truth, visible = truth_at(batch, solution.stride)
         rows = slice(None), slice(None, None, _ROW_STEP if solution.stride < 4 else 1)
-        label, truth, visible = (part[rows] for part in (truth - solution.first, truth, visible))
+        label, truth, visible = (part[rows] for part in (truth - solution.offset, truth, visible))
         loss = loss + label_loss(solution.beliefs[rows], label, _weights(truth, visible))
-        loss = loss + _UNARY_WEIGHT * label_loss(solution.costs[rows], label, visible.nan_to_num(0))
+        loss = loss + _UNARY_WEIGHT * label_loss(
+            solution.cost_volume[rows], label, visible.nan_to_num(0)
+        )
 
-        disparity, logit = solution.estimate
+        disparity, logit = solution.prediction
         truth, visible = (
             part[: len(logit)] for part in truth_at(batch, max(solution.stride // 2, 1))
         )
@@ -49,14 +71,16 @@ def label_loss(costs: Tensor, label: Tensor, weight: Tensor) -> Tensor:
     return -(torch.lerp(chances[:, 0], chances[:, 1], label - below) * weight).mean()
 
 
-def truth_at(batch: Batch, stride: int) -> tuple[Tensor, Tensor]:
+def truth_at(batch: TrainingBatch, stride: int) -> tuple[Tensor, Tensor]:
     """Disparity, in labels, and visibility on a level's grid. Edges are sampled, not averaged."""
     if stride == 1:
         return batch.disparity, batch.visible
     middle = (slice(None), *[slice(stride // 2, None, stride)] * 2)
     sample, mean = batch.disparity[middle], functional.avg_pool2d(batch.disparity, stride)
-    return torch.where((mean - sample).abs() < 0.6, mean, sample) / stride, batch.visible[middle]
+    return torch.where(
+        (mean - sample).abs() < _SMOOTH_WITHIN, mean, sample
+    ) / stride, batch.visible[middle]
 
 
 def _weights(truth: Tensor, visible: Tensor) -> Tensor:
-    return (truth == truth) * (_HIDDEN_WEIGHT + (1 - _HIDDEN_WEIGHT) * visible.nan_to_num(0))
+    return (truth == truth) * (_OCCLUDED_WEIGHT + (1 - _OCCLUDED_WEIGHT) * visible.nan_to_num(0))

@@ -2,36 +2,26 @@
 
 from collections.abc import Iterator
 from functools import reduce
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from .architecture import Architecture, Level
+from .backends.torch_backend import LABEL_BLOCK, Backend
 from .crf import SOLVERS
 from .features import Census, FeatureNetwork
-from .kernels.torch_form import LABEL_BLOCK, Kernels
 from .layers import doubled
-from .pairwise import ContrastWeights, Estimate, PairwiseNetwork
+from .losses import LevelSolution, joint_loss, unary_loss
+from .network import Network, Prediction, TrainingBatch
+from .pairwise import ContrastWeights, PairwiseNetwork
 from .refinement import Parabola, Refiner
 
-ALIGNMENT = 16  # image sizes, and tile origins, are multiples of the U-Net's coarsest stride
-# Chimneys are too few pixels to count in training, which therefore trusts coarse levels too much.
-_MATCHING_PULL = 0.5
+# Training overrates the coarse levels, because small objects such as chimneys hardly count in it.
+_INFERENCE_PRIOR_SCALE = 0.5
 
 
-class Solution(NamedTuple):
-    """What one level found. Volumes are in the level's labels; see `kernels.torch_form`."""
-
-    stride: int
-    first: Tensor
-    costs: Tensor
-    beliefs: Tensor
-    estimate: Estimate  # on a grid twice as fine, or the image's own
-
-
-class Stage(nn.Module):
+class LevelNetworks(nn.Module):
     def __init__(self, level: Level, context: int) -> None:
         super().__init__()
         self.level = level
@@ -45,19 +35,21 @@ class Stage(nn.Module):
         self.refiner = Refiner(context, level) if level.refiner_width else Parabola(level)
 
 
-class Model(nn.Module):
+class CnnCrf(Network):
+    margin = 64
+    unary: FeatureNetwork | Census
+
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
-        self.architecture = architecture
+        self.architecture, self.multi_scale = architecture, architecture.multi_scale
         self.unary = FeatureNetwork(architecture) if architecture.widths else Census()
         widths = {2**octave: width for octave, width in enumerate(architecture.widths)}
         self.stages = nn.ModuleList(
-            Stage(level, widths.get(level.stride, 0)) for level in architecture.levels
+            LevelNetworks(level, widths.get(level.stride, 0)) for level in architecture.levels
         )
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def bytes_per_pixel(self, search: tuple[int, int]) -> float:
-        """About the most memory that matching takes, per pixel of one image."""
         floats = [
             (
                 6 * max(level.channels, level.refiner_width)
@@ -68,43 +60,57 @@ class Model(nn.Module):
         ]
         return 2 * 4 * max(floats)
 
-    def forward(self, images: Tensor, search: tuple[int, int], kernels: Kernels) -> Estimate:
-        """The left views' estimate. `images` are standardised, [left views, right views]."""
-        *_, finest = self.solve(images, search, kernels, matching=True)
-        return finest.estimate
+    def forward(self, images: Tensor, search: tuple[int, int], backend: Backend) -> Prediction:
+        *_, finest = self._solve(images, search, backend, matching=True)
+        return finest.prediction
 
-    def solve(
-        self, images: Tensor, search: tuple[int, int], kernels: Kernels, matching: bool = False
-    ) -> Iterator[Solution]:
+    def loss(
+        self, batch: TrainingBatch, backend: Backend, unary_only: bool = False
+    ) -> tuple[Tensor, Prediction]:
+        solutions = list(self._solve(batch.images, batch.search, backend))
+        loss = unary_loss if unary_only else joint_loss
+        return loss(solutions, batch), solutions[-1].prediction
+
+    def features(self, images: Tensor) -> dict[int, Tensor]:
+        maps, strides = self.unary(images), [level.stride for level in self.architecture.levels]
+        return {stride: self.unary.describe(maps[stride], stride) for stride in strides}
+
+    def confidence_bias(self) -> Tensor | None:
+        refiner = self.stages[-1].refiner
+        return refiner.logits.bias.data if isinstance(refiner, Refiner) else None
+
+    def _solve(
+        self, images: Tensor, search: tuple[int, int], backend: Backend, matching: bool = False
+    ) -> Iterator[LevelSolution]:
         """Every level's solution, coarse to fine. The last one refines the left views only.
 
-        `matching` leaves the volumes empty, which spares a third of the memory.
+        `matching` drops the cost volumes and beliefs, which spares a third of the memory.
         """
         maps = self.unary(images)
-        coarser: Estimate | None = None
+        coarser: Prediction | None = None
         for level, stage in zip(self.architecture.levels, self.stages, strict=True):
             hidden = maps.pop(level.stride)
             if coarser is None:
                 lowest, count = whole_range(search, level.stride)
-                first = torch.full_like(hidden[:, 0], lowest, dtype=torch.int32).contiguous()
+                offset = torch.full_like(hidden[:, 0], lowest, dtype=torch.int32).contiguous()
             else:
-                first, count = window_starts(coarser.disparity, level.labels), level.labels
-            scores = kernels.correlate(self.unary.describe(hidden, level.stride), first, count)
-            gain, pull, jumps = stage.pairwise(hidden, images, coarser)  # type: ignore[operator]
+                offset, count = window_offsets(coarser.disparity, level.labels), level.labels
+            scores = backend.correlate(self.unary.describe(hidden, level.stride), offset, count)
+            gain, prior_weight, penalties = stage.pairwise(hidden, images, coarser)  # type: ignore[operator]
             if coarser is None:
                 costs = scores * -gain[..., None]
             else:
-                pull = _MATCHING_PULL * pull if matching else pull
-                costs = kernels.costs(scores, gain, coarser.disparity - first, pull)
-            beliefs = SOLVERS[level.solver](kernels, costs, first, jumps)  # type: ignore[operator]
-            peak = kernels.peaks(beliefs, scores, first)
-            del scores, gain, pull, jumps
+                prior_weight = _INFERENCE_PRIOR_SCALE * prior_weight if matching else prior_weight
+                costs = backend.costs(scores, gain, coarser.disparity - offset, prior_weight)
+            beliefs = SOLVERS[level.solver](backend, costs, offset, penalties)  # type: ignore[operator]
+            peak = backend.peaks(beliefs, scores, offset)
+            del scores, gain, prior_weight, penalties
             if matching:
                 costs = beliefs = costs.new_empty(0)
             views = len(images) // 2 if stage is self.stages[-1] else len(images)
-            estimate = stage.refiner(hidden, peak, coarser, views)  # type: ignore[operator]
-            yield Solution(level.stride, first, costs, beliefs, estimate)
-            coarser = Estimate(*(part.detach() for part in estimate))
+            prediction = stage.refiner(hidden, peak, coarser, views)  # type: ignore[operator]
+            yield LevelSolution(level.stride, offset, costs, beliefs, prediction)
+            coarser = Prediction(*(part.detach() for part in prediction))
             del costs, beliefs, peak
 
 
@@ -115,8 +121,8 @@ def whole_range(search: tuple[int, int], stride: int) -> tuple[int, int]:
     return lowest - spare // 2, highest - lowest + 1 + spare
 
 
-def window_starts(disparity: Tensor, count: int) -> Tensor:
-    """Windows that hold each pixel's estimate and, if they can, both sides of an edge nearby."""
+def window_offsets(disparity: Tensor, count: int) -> Tensor:
+    """Disparity offsets of windows that hold each estimate and, if possible, a nearby edge."""
     sparse = disparity[:, ::2, ::2]
     extremes = torch.cat([sparse, -sparse])
     for step in (1, 3, 9)[: 1 + count // 16]:

@@ -1,1 +1,0 @@
-"""The matcher's innermost loops: one torch form, and faster forms that must agree with it."""
