@@ -20,7 +20,7 @@ import os, signal, sys
 from stereo_plugin.engine import __main__ as engine
 def encode(event, encode=engine.encode):
     if str(getattr(event, "stage", "")) == sys.argv[2]:
-        os.kill(os.getpid(), signal.SIGKILL)
+        os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))  # as abrupt on Windows
     return encode(event)
 engine.encode = encode
 engine.main()

@@ -57,9 +57,15 @@ def assert_is_ground(out, to_metres=1.0, shift=(0, 0, 0)):
     assert np.nanmedian(errors) < 1e-3 and np.nanmax(errors) < 0.3  # the rims are one-sided
 
 
-@pytest.mark.parametrize("name", ["a.tif", "a.asc", "a.img", "a.gpkg", "a.bil", "a.nc", "a.sdat"])
-def test_formats_keep_heights_record_and_flags(export, name):
-    out = export(name, fill=True, dsm_height_crs="EPSG:5703")
+DRIVERS = {"tif": "GTiff", "asc": "AAIGrid", "img": "HFA", "gpkg": "GPKG", "bil": "EHdr"}
+DRIVERS |= {"nc": "netCDF", "sdat": "SAGA"}
+
+
+@pytest.mark.parametrize("suffix", DRIVERS)
+def test_formats_keep_heights_record_and_flags(export, suffix):
+    if gdal.GetDriverByName(DRIVERS[suffix]) is None:
+        pytest.skip("this GDAL lacks the driver")
+    out = export(f"a.{suffix}", fill=True, dsm_height_crs="EPSG:5703")
     np.testing.assert_allclose(out.read_measured(), export.heights, atol=1e-4)
     np.testing.assert_allclose(out.read()[HOLE], ground(*GRID.centres())[HOLE], atol=1e-4)
     assert np.isnan(out.read()[LAKE]).all()
@@ -116,8 +122,8 @@ def test_a_datum_is_converted_only_when_known_and_with_its_grid(export, tmp_path
         export(dsm_height_crs="ellipsoidal", height_crs="EPSG:5703")
     assert not (tmp_path / "out.tif").exists()
     region = Grid((-126, 1, 0, 47, 0, -1), 6, 6, "EPSG:4269")
-    write_cog(tmp_path / "geoid.gtx", region, np.full((6, 6), -23, "float32"), driver="GTX")
-    geoid = f"+proj=longlat +datum=NAD83 +geoidgrids={tmp_path}/geoid.gtx +vunits=m"
+    write_cog(tmp_path / "geoid.tif", region, np.full((6, 6), -23, "float32"))
+    geoid = f"+proj=longlat +datum=NAD83 +geoidgrids={tmp_path}/geoid.tif +vunits=m"
     out = export(dsm_height_crs="ellipsoidal", height_crs=geoid)
     np.testing.assert_allclose(out.read(), export.heights + 23, atol=1e-3)
 

@@ -103,7 +103,7 @@ def test_a_datum_without_its_grid_is_refused():
 
 def test_a_datum_is_converted_with_its_grid_and_only_on_it(raster):
     separation = np.full((5, 5), 48, "float32")
-    geoid = raster(separation, "geoid.gtx", transform=(7, 1, 0, 51, 0, -1), crs="EPSG:4326")
+    geoid = raster(separation, "geoid.tif", transform=(7, 1, 0, 51, 0, -1), crs="EPSG:4326")
     orthometric = f"+proj=utm +zone=32 +datum=WGS84 +geoidgrids={geoid} +vunits=m"
     ellipsoidal = crs.with_heights("EPSG:32632", "ellipsoidal")
     converted = convert_heights(orthometric, ellipsoidal, 497000, 5420000, [100, np.nan])

@@ -112,7 +112,8 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_dsm(tiled, build, frames, 
         distributed.Client(cluster) as client,
     ):
         victim = min(client.run(os.getpid).values())
-        report = after_tiles(1, lambda: os.kill(victim, signal.SIGKILL))
+        kill = getattr(signal, "SIGKILL", signal.SIGTERM)  # as abrupt on Windows
+        report = after_tiles(1, lambda: os.kill(victim, kill))
         values = build(report, **options, scheduler=cluster.scheduler_address)
         assert victim not in client.run(os.getpid, on_error="ignore").values()
     assert values["resumed_tiles"] == 0
