@@ -18,8 +18,8 @@ import rattler
 
 from . import requirements
 
-# An sqlite before 3.40 overwrites the library that GDAL needs.
-_NOT_ON_PYPI = ("python=3.11", "pip", "gdal>=3.8", "sqlite>=3.40")
+# JPEG 2000 is a plugin there. An sqlite before 3.40 overwrites the library that GDAL needs.
+_NOT_ON_PYPI = ("python=3.11", "pip", "gdal>=3.8", "libgdal-jp2openjpeg", "sqlite>=3.40")
 _CONDA_NAMES = {"lazrs": "lazrs-python", "matplotlib": "matplotlib-base", "torch": "pytorch-cpu"}
 _LEFT_TO_PIP = ("pycolmap",)  # conda-forge's build is too old
 

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 from stereo_plugin import conda_forge, requirements
 
@@ -44,7 +45,8 @@ def set_up() -> None:
         wanted = ["--requirement", requirements.FILE, *_OF_QGIS]
         pip = [sys.executable, "-c", _PIP_AS_ON_WINDOWS]
         subprocess.run([*pip, "download", "--dest", WHEELS, *target, *wanted], check=True)
-    for _ in wine.unless_made(ROOT, repr(sorted(wheel.name for wheel in WHEELS.iterdir()))):
+    recipe = [Path(__file__).read_text("utf-8"), sorted(wheel.name for wheel in WHEELS.iterdir())]
+    for _ in wine.unless_made(ROOT, repr(recipe)):
         _lay_out()
         offline = ["--no-index", "--find-links", r"C:\wheels", "--no-warn-script-location"]
         if run_python("-m", "pip", "install", "--quiet", "--no-compile", *offline, *_OF_QGIS):
@@ -74,5 +76,6 @@ def _lay_out() -> None:
         if not library.name.startswith("api-ms-"):
             shutil.copy(library, wine.DRIVE_C / "windows/system32" if is_runtime else programs)
     shutil.copy(old / "msvcp140.dll", programs)
+    shutil.copy(conda / "concrt140.dll", programs / "needs_runtime.dll")  # as OSGeo4W's GDAL does
     shutil.rmtree(conda)
     shutil.rmtree(old)

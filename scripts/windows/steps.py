@@ -44,6 +44,10 @@ def install() -> None:
     assert not list(engines.iterdir())
     print(*installer.install(ignore, lambda: False, WHEELS).summary, sep="\n")
     assert engines in engine().executable.parents
+    # torch loads after a library that would take the old C++ runtime beside it.
+    code = "import stereo_plugin.engine, ctypes; ctypes.CDLL('C:/OSGeo4W/bin/needs_runtime.dll')"
+    command = [engine().executable, "-c", f"{code}; import torch"]
+    subprocess.run(command, env=engine().environment, check=True)
 
 
 def sample() -> None:

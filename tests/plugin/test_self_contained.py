@@ -72,6 +72,8 @@ def test_a_real_engine_is_built_from_conda_forge(qapp, small_town, tmp_path_fact
     code = "import json, osgeo, sys; print(json.dumps([sys.base_prefix, osgeo.__file__]))"
     places = subprocess.check_output([engine.executable, "-c", code], env=engine.environment)
     assert all(engines in Path(place).parents for place in json.loads(places))
-    output = engines / "degrees.tif"
+    code = "from osgeo import gdal; assert gdal.GetDriverByName('JP2OpenJPEG')"
+    subprocess.run([engine.executable, "-c", code], env=engine.environment, check=True)
+    output = engines / "warped.tif"
     job = Export(dsm=small_town.true_dsm, output=str(output), crs="EPSG:3857")
     assert run_job(engine, job, ignore, bool).values and output.is_file()

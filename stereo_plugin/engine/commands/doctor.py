@@ -60,11 +60,20 @@ def _version(library: str) -> str:
     try:
         return str(getattr(import_module(library), "__version__", ""))
     except Exception as error:  # a binary that does not fit its system raises anything
+        cause = str(error).strip().partition("\n")[0]
+        if getattr(error, "winerror", None):  # torch's way to say that a DLL does not load
+            raise UserError(
+                "no_library",
+                "This Python cannot load {library} ({cause}). Install the current Microsoft "
+                "Visual C++ Redistributable, and then the engine again.",
+                library=library,
+                cause=cause,
+            ) from error
         raise UserError(
             "no_library",
             "This Python cannot load {library} ({cause}). Install the engine again.",
             library=library,
-            cause=str(error).strip().partition("\n")[0],
+            cause=cause,
         ) from error
 
 
