@@ -18,8 +18,9 @@ import rattler
 
 from . import requirements
 
-# JPEG 2000 is a plugin there. An sqlite before 3.40 overwrites the library that GDAL needs.
-_NOT_ON_PYPI = ("python=3.11", "pip", "gdal>=3.8", "libgdal-jp2openjpeg", "sqlite>=3.40")
+# An sqlite before 3.40 overwrites the library that GDAL needs.
+_NOT_ON_PYPI = ("python=3.11", "pip", "gdal>=3.8", "sqlite>=3.40")
+_GDAL_PLUGINS = ("libgdal-jp2openjpeg", "libgdal-netcdf")  # formats that QGIS also reads
 _CONDA_NAMES = {"lazrs": "lazrs-python", "matplotlib": "matplotlib-base", "torch": "pytorch-cpu"}
 _LEFT_TO_PIP = ("pycolmap",)  # conda-forge's build is too old
 
@@ -35,7 +36,7 @@ def build_engine(
         for library in requirements.libraries()
         if library.name not in _LEFT_TO_PIP
     ]
-    install(prefix, platform, [*_NOT_ON_PYPI, *libraries, *more_conda])
+    install(prefix, platform, [*_NOT_ON_PYPI, *_GDAL_PLUGINS, *libraries, *more_conda])
 
     python = prefix / ("python.exe" if platform.startswith("win") else "bin/python")
     pip = [str(python), "-I", "-m", "pip", "install", "--quiet", "--only-binary=:all:"]
