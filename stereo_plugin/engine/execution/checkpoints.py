@@ -1,7 +1,5 @@
 """The checkpoint store: a learning run's pseudo-labels and weights, kept so it can resume."""
 
-from __future__ import annotations
-
 import hashlib
 import io
 import time

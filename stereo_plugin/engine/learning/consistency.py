@@ -54,16 +54,14 @@ class ConsistencyObjective:
         for _ in range(_CROPS_PER_STEP):
             index, row, column = self._sampler.draw(rng)
             tile, labels = self._tiles[index], self._labels[index]
-            shift = round(
-                labels.disparity[0, row, column].item() + rng.uniform(-1, 1) * DISPARITY_JITTER
-            )
+            jitter = rng.uniform(-1, 1) * DISPARITY_JITTER
+            shift = round(labels.disparity[0, row, column].item() + jitter)
             crop = PairCrop(tile.rows_around(row, height), column, shift, (height, width))
             images = self.augmented(crop.of(tile.images), self._tones[index], rng)
             disparity, weight = crop.of(labels.disparity) - shift, crop.of(labels.weight)
             weight = weight * at_partners(images, disparity).isfinite()
-            crops.append(
-                torch.stack([images, disparity, weight.where(images == images, torch.nan)])
-            )
+            weight = weight.where(images == images, torch.nan)
+            crops.append(torch.stack([images, disparity, weight]))
             searches += crop.local(tile.search)
         images, disparity, weight = torch.stack(crops, 2).flatten(1, 2)
         search = max(min(searches), -width // 2), min(max(searches), width // 2)

@@ -112,9 +112,8 @@ def strip_loss(strip: Strip, labels: np.ndarray, settings: PathSettings) -> Tens
 def hinge_loss(strip: Strip, labels: np.ndarray) -> Tensor:
     """`labels` [H,W] are the matches; each must beat its two hard negatives by the margin."""
     count = strip.bands.shape[2]
-    negatives = hard_negatives(strip.bands.detach().cpu().numpy(), strip.lowest, labels).reshape(
-        2, -1
-    )
+    bands = strip.bands.detach().cpu().numpy()
+    negatives = hard_negatives(bands, strip.lowest, labels).reshape(2, -1)
     pixels = np.flatnonzero((negatives != NONE).all(0))
     own, of_left, of_right = (each[pixels] for each in (labels.ravel(), *negatives))
     cells = np.stack([pixels, pixels, pixels - own + of_right]) * count + [own, of_left, of_right]

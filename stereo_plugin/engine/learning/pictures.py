@@ -1,7 +1,5 @@
 """Pictures of one tile before and after learning."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

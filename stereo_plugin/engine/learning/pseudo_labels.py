@@ -82,11 +82,8 @@ def left_right_labels(matcher: Matcher, images: Tensor, search: tuple[int, int])
 
 
 def ensemble_labels(matcher: Matcher, images: Tensor, search: tuple[int, int]) -> PseudoLabels:
-    predictions = [
-        match_augmented(matcher, images, search, augmentation)
-        for augmentation in _LABELLING_ENSEMBLE
-    ]
-    return consensus(predictions, [augmentation.scale for augmentation in _LABELLING_ENSEMBLE])
+    predictions = [match_augmented(matcher, images, search, each) for each in _LABELLING_ENSEMBLE]
+    return consensus(predictions, [each.scale for each in _LABELLING_ENSEMBLE])
 
 
 def consensus(predictions: Sequence[Matches], scales: Sequence[float]) -> PseudoLabels:

@@ -1,7 +1,5 @@
 """The two methods, each as published and as tuned."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 

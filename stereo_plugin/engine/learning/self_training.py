@@ -1,7 +1,5 @@
 """Rounds of self-training: pseudo-label, train, validate, and go on from the better model."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
@@ -115,10 +113,8 @@ class SelfTraining:
         name = f"labels_{number}"
         if stored := self.store.read(name):
             labels, validation, metrics, seconds = stored
-            labels, validation = (
-                [PseudoLabels(*each) for each in labels],
-                [ValidationTile(*each) for each in validation],
-            )
+            labels = [PseudoLabels(*each) for each in labels]
+            validation = [ValidationTile(*each) for each in validation]
             return _RoundData(labels, validation, ValidationMetrics(*metrics), seconds)
 
         labels, validation = [], []
@@ -129,9 +125,9 @@ class SelfTraining:
             if self.recipe.label:
                 new = self.recipe.label(self.best, tile.images, tile.search)
                 labels.append(new.added_to(earlier[index]) if index < len(earlier) else new)
-            if self.store.seconds() > deadline and self._has_enough_matches(labels, validation):
+            if self.store.seconds() > deadline and self._suffice(labels, validation):
                 break
-        if not self._has_enough_matches(labels, validation):
+        if not self._suffice(labels, validation):
             raise TooFewMatches
         start = self.store.seconds()
         metrics, seconds = validate(self.best, validation), self.store.seconds() - start
@@ -139,9 +135,7 @@ class SelfTraining:
         self.store.write(name, plain)
         return _RoundData(labels, validation, metrics, seconds)
 
-    def _has_enough_matches(
-        self, labels: list[PseudoLabels], validation: list[ValidationTile]
-    ) -> bool:
+    def _suffice(self, labels: list[PseudoLabels], validation: list[ValidationTile]) -> bool:
         sure, pixels = pixel_counts(validation)
         counts = [sure]
         if labels:
@@ -166,9 +160,8 @@ class SelfTraining:
             self.report(Progress(stage, step.progress, 1))
             recent.append((step.loss, 100 * step.kept))
             # Ever fewer points, so that a long run's curve stays short and smooth.
-            if step.progress == 1 or len(recent) >= max(
-                _STEPS_PER_SAMPLE, trainer.steps / _SAMPLES
-            ):
+            steps_per_point = max(_STEPS_PER_SAMPLE, trainer.steps / _SAMPLES)
+            if step.progress == 1 or len(recent) >= steps_per_point:
                 for curve, value in zip(("loss", "kept"), np.mean(recent, 0), strict=True):
                     self.report(CurvePoint(curve, self._steps_done + trainer.steps, float(value)))
                 recent.clear()

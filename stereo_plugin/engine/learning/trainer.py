@@ -1,7 +1,5 @@
 """The one training loop, for true labels and pseudo-labels alike. It can be resumed."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

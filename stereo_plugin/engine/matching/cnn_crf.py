@@ -50,15 +50,11 @@ class CnnCrf(Network):
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def bytes_per_pixel(self, search: tuple[int, int]) -> float:
-        floats = [
-            (
-                6 * max(level.channels, level.refiner_width)
-                + 5 * (level.labels or whole_range(search, level.stride)[1])
-            )
-            / level.stride**2
-            for level in self.architecture.levels
-        ]
-        return 2 * 4 * max(floats)
+        def floats(level: Level) -> float:
+            labels = level.labels or whole_range(search, level.stride)[1]
+            return (6 * max(level.channels, level.refiner_width) + 5 * labels) / level.stride**2
+
+        return 2 * 4 * max(map(floats, self.architecture.levels))
 
     def forward(self, images: Tensor, search: tuple[int, int], backend: Backend) -> Prediction:
         *_, finest = self._solve(images, search, backend, matching=True)
@@ -128,9 +124,8 @@ def window_offsets(disparity: Tensor, count: int) -> Tensor:
     for step in (1, 3, 9)[: 1 + count // 16]:
         extremes = functional.pad(extremes, (step,) * 4, mode="replicate")
         for axis in (1, 2):
-            extremes = reduce(
-                torch.maximum, extremes.unfold(axis, 2 * step + 1, 1).unbind(-1)[::step]
-            )
+            windows = extremes.unfold(axis, 2 * step + 1, 1)
+            extremes = reduce(torch.maximum, windows.unbind(-1)[::step])
     highest, negated_lowest = extremes.chunk(2)
     middle = doubled((highest - negated_lowest) / 2)
     slack = count / 2 - 2

@@ -25,18 +25,11 @@ def merged(full: tuple[Tensor, Tensor], half: tuple[Tensor, Tensor]) -> tuple[Te
     """Merges the disparity and confidence of both sizes. Blurred ground matches better halved."""
     disparity, confidence = full
     height, width = disparity.shape[1:]
-    other, half_confidence = (doubled(part)[:, :height, :width] for part in (2 * half[0], half[1]))
-    agree, half_support = (
-        (disparity - other).abs() < _SAME_SURFACE,
-        _HALF_SIZE_WEIGHT * half_confidence,
-    )
-    contested = (
-        torch.maximum(confidence, half_support) - torch.minimum(confidence, half_support) / 2
-    )
-    return (
-        torch.where(~agree & (half_support > confidence), other, disparity),
-        torch.where(agree, torch.maximum(confidence, half_confidence), contested),
-    )
+    coarse, coarse_confidence = (doubled(p)[:, :height, :width] for p in (2 * half[0], half[1]))
+    agree, other = (disparity - coarse).abs() < _SAME_SURFACE, _HALF_SIZE_WEIGHT * coarse_confidence
+    contested = torch.maximum(confidence, other) - torch.minimum(confidence, other) / 2
+    disparity = torch.where(~agree & (other > confidence), coarse, disparity)
+    return disparity, torch.where(agree, torch.maximum(confidence, coarse_confidence), contested)
 
 
 def lacks_partner(images: Tensor, disparity: Tensor) -> Tensor:

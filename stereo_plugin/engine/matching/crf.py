@@ -30,11 +30,9 @@ def semi_global(backend: Backend, costs: Tensor, offset: Tensor, penalties: Tens
         # Shearing turns diagonals into columns; edges that wrap round the image are cut.
         sheared, back = ((columns + way * (rows % height)) % width for way in (lean, -lean))
         inside = (sheared + lean >= 0) & (sheared + lean < width)
-        edge_penalties = (
-            (across + down).gather(3, sheared[:, None].expand_as(down)) * inside[:, None] / 2
-        )
+        edges = (across + down).gather(3, sheared[:, None].expand_as(down)) * inside[:, None] / 2
         there, starts = rows * width + sheared, offset.gather(2, sheared)
-        paths = backend.sweep(_pixels_at(costs, there), starts, edge_penalties, True)
+        paths = backend.sweep(_pixels_at(costs, there), starts, edges, True)
         beliefs += _pixels_at(paths, rows * width + back)
         del paths
     return beliefs
@@ -49,8 +47,4 @@ def winner_takes_all(backend: Backend, costs: Tensor, offset: Tensor, penalties:
     return costs
 
 
-SOLVERS = {
-    "none": winner_takes_all,
-    "sgm": semi_global,
-    "sweep": belief_propagation,
-}
+SOLVERS = {"none": winner_takes_all, "sgm": semi_global, "sweep": belief_propagation}

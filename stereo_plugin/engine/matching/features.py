@@ -44,10 +44,8 @@ class FeatureNetwork(nn.Module):
         self.local_contrast = architecture.local_contrast
         self.down, self.lift, self.merge = nn.ModuleDict(), nn.ModuleDict(), nn.ModuleDict()
         self.heads = nn.ModuleDict()
-        inputs, sizes = (
-            4 if self.local_contrast else 1,
-            zip(architecture.widths, architecture.depths, strict=True),
-        )
+        inputs = 4 if self.local_contrast else 1
+        sizes = zip(architecture.widths, architecture.depths, strict=True)
         for octave, (width, depth) in enumerate(sizes):
             if not width:
                 continue
@@ -62,9 +60,8 @@ class FeatureNetwork(nn.Module):
             inputs = width
         for level in architecture.levels:
             width = architecture.widths[level.stride.bit_length() - 1]
-            self.heads[str(level.stride)] = convolution(
-                width, level.channels, architecture.head_size
-            )
+            head = convolution(width, level.channels, architecture.head_size)
+            self.heads[str(level.stride)] = head
 
     def forward(self, images: Tensor) -> dict[int, Tensor]:
         """Hidden maps by stride, of standardised images [N,H,W] with NaN for no data."""

@@ -38,19 +38,16 @@ def unary_loss(solutions: Iterable[LevelSolution], batch: TrainingBatch) -> Tens
 def joint_loss(solutions: Iterable[LevelSolution], batch: TrainingBatch) -> Tensor:
     """The loss of every level, through its CRF."""
     loss = batch.images.new_zeros(())
-    for solution in solutions:
-        truth, visible = truth_at(batch, solution.stride)
-        rows = slice(None), slice(None, None, _ROW_STEP if solution.stride < 4 else 1)
-        label, truth, visible = (part[rows] for part in (truth - solution.offset, truth, visible))
-        loss = loss + label_loss(solution.beliefs[rows], label, _weights(truth, visible))
-        loss = loss + _UNARY_WEIGHT * label_loss(
-            solution.cost_volume[rows], label, visible.nan_to_num(0)
-        )
+    for level in solutions:
+        truth, visible = truth_at(batch, level.stride)
+        rows = slice(None), slice(None, None, _ROW_STEP if level.stride < 4 else 1)
+        label, truth, visible = (part[rows] for part in (truth - level.offset, truth, visible))
+        loss = loss + label_loss(level.beliefs[rows], label, _weights(truth, visible))
+        unary = label_loss(level.cost_volume[rows], label, visible.nan_to_num(0))
+        loss = loss + _UNARY_WEIGHT * unary
 
-        disparity, logit = solution.prediction
-        truth, visible = (
-            part[: len(logit)] for part in truth_at(batch, max(solution.stride // 2, 1))
-        )
+        disparity, logit = level.prediction
+        truth, visible = (part[: len(logit)] for part in truth_at(batch, max(level.stride // 2, 1)))
         error = (disparity - truth.nan_to_num(0)).abs()
         loss = loss + 2 * (torch.log1p(2 * error) * _weights(truth, visible)).mean()
         right = torch.sigmoid(4 * (_RIGHT_WITHIN - error.detach())) * visible.nan_to_num(0)
@@ -77,9 +74,8 @@ def truth_at(batch: TrainingBatch, stride: int) -> tuple[Tensor, Tensor]:
         return batch.disparity, batch.visible
     middle = (slice(None), *[slice(stride // 2, None, stride)] * 2)
     sample, mean = batch.disparity[middle], functional.avg_pool2d(batch.disparity, stride)
-    return torch.where(
-        (mean - sample).abs() < _SMOOTH_WITHIN, mean, sample
-    ) / stride, batch.visible[middle]
+    is_smooth = (mean - sample).abs() < _SMOOTH_WITHIN
+    return mean.where(is_smooth, sample) / stride, batch.visible[middle]
 
 
 def _weights(truth: Tensor, visible: Tensor) -> Tensor:

@@ -177,10 +177,8 @@ def _pixels(tile: MatchTile) -> int:
 
 def _cut(image: Tensor, tile: MatchTile, columns: slice) -> Tensor:
     part = image[tile.rows, columns]
-    right, below = (
-        columns.stop - columns.start - part.shape[1],
-        tile.rows.stop - tile.rows.start - len(part),
-    )
+    right = columns.stop - columns.start - part.shape[1]
+    below = tile.rows.stop - tile.rows.start - len(part)
     return functional.pad(part, (0, right, 0, below), value=torch.nan) if right or below else part
 
 

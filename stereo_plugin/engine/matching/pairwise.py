@@ -46,7 +46,5 @@ class ContrastWeights(nn.Module):
         gain, prior_weight, p1, extra, alpha = self.logarithms.exp()
         grey = nn.functional.avg_pool2d(grey.nan_to_num(0), grey.shape[2] // hidden.shape[3])
         edges = [(-alpha * slope.abs()).exp() for slope in slopes(grey)]
-        penalties = torch.stack(
-            [edge * penalty for edge in edges for penalty in (p1, p1, p1 + extra)], 1
-        )
+        penalties = torch.stack([edge * p for edge in edges for p in (p1, p1, p1 + extra)], 1)
         return CrfWeights(gain.expand_as(grey), prior_weight.expand_as(grey), penalties)

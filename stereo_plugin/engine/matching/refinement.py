@@ -102,11 +102,7 @@ class Refiner(nn.Module):
 
 def _blend(disparity: Tensor, planes: Tensor, reach: int) -> Tensor:
     """A mean of nine pixels, by nine logits and a weight against mixing across edges."""
-    steps = (
-        neighbours(disparity, [(reach * dy, reach * dx) for dy, dx in _RING]) - disparity[:, None]
-    )
-    logits, edge_weight = planes.split(len(_RING), 1)
-    weights = torch.addcmul(logits, steps.detach().abs(), edge_weight.sigmoid(), value=-4).softmax(
-        1
-    )
-    return disparity + (weights * steps).sum(1)
+    ring = neighbours(disparity, [(reach * dy, reach * dx) for dy, dx in _RING])
+    steps, (logits, edge_weight) = ring - disparity[:, None], planes.split(len(_RING), 1)
+    logits = torch.addcmul(logits, steps.detach().abs(), edge_weight.sigmoid(), value=-4)
+    return disparity + (logits.softmax(1) * steps).sum(1)

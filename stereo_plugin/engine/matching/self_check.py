@@ -1,7 +1,6 @@
 """Small trials of a device and its back end against the torch back end on the CPU."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -68,27 +67,13 @@ def _cases(count: int) -> dict[str, tuple[_Call, list[Tensor]]]:
     planes = uniform(2, 3, *shape[1:])
     penalties = planes + torch.tensor([0, 0, 1])[:, None, None]
 
-    def peaks(backend: Backend, *inputs: Any) -> Tensor:
-        return torch.stack(backend.peaks(*inputs))
-
+    features, chain = uniform(*shape, 16) - 0.5, [costs, offset, penalties]
     return {
-        "correlation": (
-            lambda backend, *inputs: backend.correlate(*inputs, count),
-            [uniform(*shape, 16) - 0.5, offset],
-        ),
-        "costs": (
-            lambda backend, *inputs: backend.costs(*inputs),
-            [scores, *(4 * planes).unbind(1)],
-        ),
-        "row sweep": (
-            lambda backend, *inputs: backend.sweep(*inputs, False),
-            [costs, offset, penalties],
-        ),
-        "column sweep": (
-            lambda backend, *inputs: backend.sweep(*inputs, True),
-            [costs, offset, penalties],
-        ),
-        "peaks": (peaks, [costs, scores, offset]),
+        "correlation": (lambda on, *inputs: on.correlate(*inputs, count), [features, offset]),
+        "costs": (lambda on, *inputs: on.costs(*inputs), [scores, *(4 * planes).unbind(1)]),
+        "row sweep": (lambda on, *inputs: on.sweep(*inputs, False), chain),
+        "column sweep": (lambda on, *inputs: on.sweep(*inputs, True), chain),
+        "peaks": (lambda on, *inputs: torch.stack(on.peaks(*inputs)), [costs, scores, offset]),
     }
 
 

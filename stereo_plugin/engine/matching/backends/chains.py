@@ -24,8 +24,8 @@ def fold(
     rise, fall, jump = penalties.unbind(1)
     # Going back, a pixel's next edge is the one before it, and a rise is a fall.
     ways = (rise, fall), (fall, rise), (jump, jump)
-    edge_penalties = torch.stack([both(onward, back.roll(1, axis)) for onward, back in ways])
-    return both(costs, costs), both(offset, offset), edge_penalties
+    edges = torch.stack([both(onward, back.roll(1, axis)) for onward, back in ways])
+    return both(costs, costs), both(offset, offset), edges
 
 
 def marginals(costs: Tensor, messages: Tensor, axis: int) -> Tensor:
@@ -46,7 +46,7 @@ class StepBuffer:
 
         self.steps = steps = min(max(_BUFFER_FLOATS // (width * count), 1), _MOST_STEPS)
         self._costs, self._messages = zeros(steps, width, count), zeros(steps + 1, width, count)
-        self._edge_penalties = zeros(steps, 4, width, 1)
+        self._transitions = zeros(steps, 4, width, 1)
         self._shifts = zeros(steps, width, 1, dtype=torch.int64)
         self._indices = zeros(steps, width, count + 2, dtype=torch.int64)
         self._sender, self._floor = zeros(width, count), zeros(width, 1)
@@ -63,24 +63,21 @@ class StepBuffer:
         neighbours = self._aligned.unfold(1, count, 1).movedim(1, 0)
         torch.add(self._window, self._shifts, out=self._indices)
         self._messages[0] = self._messages[-1]
-        for step, edge_penalties in enumerate(self._edge_penalties):
+        for step, edges in enumerate(self._transitions):
             torch.add(self._costs[step], self._messages[step], out=sender)
             torch.amin(sender, 1, keepdim=True, out=self._floor)
             torch.sub(sender, self._floor, out=unpadded)
             torch.gather(self._padded, 1, self._indices[step], out=self._aligned)
-            torch.add(neighbours, edge_penalties[:3], out=self._candidates)
+            torch.add(neighbours, edges[:3], out=self._candidates)
             torch.amin(self._candidates, 0, out=sender)
-            torch.minimum(sender, edge_penalties[3], out=self._messages[step + 1])
+            torch.minimum(sender, edges[3], out=self._messages[step + 1])
 
     def messages(
         self, costs: Tensor, offset: Tensor, penalties: Tensor, advance: Callable[[], None]
     ) -> Tensor:
         """The message into each step. `advance` is this buffer's method, or its graph's replay."""
         length, width, count = costs.shape
-        shifts, edge_penalties = (
-            _shifts(offset, count),
-            _edge_penalties(penalties).movedim(0, 1)[..., None],
-        )
+        shifts, edges = (_shifts(offset, count), _transitions(penalties).movedim(0, 1)[..., None])
         messages = torch.empty_like(costs)
         self._messages[-1] = 0
         for start in range(0, length, self.steps):
@@ -88,7 +85,7 @@ class StepBuffer:
             part = slice(start, start + steps)
             self._costs[:steps, :width] = costs[part]
             self._shifts[:steps, :width] = shifts[part]
-            self._edge_penalties[:steps, :, :width] = edge_penalties[part]
+            self._transitions[:steps, :, :width] = edges[part]
             advance()
             messages[part] = self._messages[:steps, :width]
         return messages
@@ -107,12 +104,12 @@ def gradients(
     """
     count = senders.shape[-1]
     floor, best = senders.min(-1, keepdim=True)
-    edge_penalties = _edge_penalties(penalties).movedim(0, -1)[:, :, None]
+    edges = _transitions(penalties).movedim(0, -1)[:, :, None]
     labels = torch.arange(count + 2, device=senders.device) + _shifts(offset, count)
     padded = functional.pad(senders - floor, (1, 1), value=torch.inf)
     aligned = padded.gather(-1, labels.clamp(0, count + 1))
-    nearest, move = (aligned.unfold(-1, 3, 1) + edge_penalties[..., :3]).min(-1)
-    stepped = nearest < edge_penalties[..., 3]
+    nearest, move = (aligned.unfold(-1, 3, 1) + edges[..., :3]).min(-1)
+    stepped = nearest < edges[..., 3]
     sources = torch.where(stepped, labels[..., :-2] + move - 1, best)
 
     # A sender's gradient sums to 0, so the gradient of its minimum depends on no later step.
@@ -131,7 +128,7 @@ def _shifts(offset: Tensor, count: int) -> Tensor:
     return (offset.roll(-1, 0) - offset).clamp_(-count - 1, count + 1)[..., None]
 
 
-def _edge_penalties(penalties: Tensor) -> Tensor:
+def _transitions(penalties: Tensor) -> Tensor:
     """The penalties of rising, staying, falling and jumping."""
     rise, fall, jump = penalties
     return torch.stack([rise, torch.zeros_like(rise), fall, jump])

@@ -42,9 +42,7 @@ class _NumbaSweep(torch.autograd.Function):
         context.save_for_backward(costs, offset, penalties)
         context.vertical = vertical
         marginals = costs.new_empty(costs.shape)
-        numba_sweeps.sweep(
-            _array(costs), _array(offset), _array(penalties), vertical, marginals.numpy()
-        )
+        numba_sweeps.sweep(*map(_array, (costs, offset, penalties)), vertical, marginals.numpy())
         return marginals
 
     @staticmethod
@@ -52,13 +50,8 @@ class _NumbaSweep(torch.autograd.Function):
         costs, offset, penalties = context.saved_tensors
         by_cost = by_marginal.clone(memory_format=torch.contiguous_format)
         by_penalty = penalties.new_zeros(penalties.shape)
-        numba_sweeps.sweep_gradient(
-            _array(costs),
-            _array(offset),
-            _array(penalties),
-            context.vertical,
-            *map(_array, (by_marginal, by_cost, by_penalty)),
-        )
+        inputs, gradients = (costs, offset, penalties), (by_marginal, by_cost, by_penalty)
+        numba_sweeps.sweep_gradient(*map(_array, inputs), context.vertical, *map(_array, gradients))
         return by_cost, None, by_penalty, None
 
 
@@ -72,9 +65,8 @@ class NumbaBackend(Backend):
         if torch.is_grad_enabled():
             return super().costs(scores, gain, centre, prior_weight)
         costs = torch.empty_like(scores)
-        numba_volumes.costs(
-            *(_array(part).ravel() for part in (scores, gain, centre, prior_weight, costs))
-        )
+        arrays = scores, gain, centre, prior_weight, costs
+        numba_volumes.costs(*(_array(each).ravel() for each in arrays))
         return costs
 
     def sweep(self, costs: Tensor, offset: Tensor, penalties: Tensor, vertical: bool) -> Tensor:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numba import njit, prange
+from numpy.typing import NDArray
 
 from .simd import WIDTH, first_equal, least, lesser, load, splat, store, total, where_equal
 
@@ -22,30 +23,26 @@ def _chains(height: int, width: int, vertical: bool) -> tuple[int, int, int, int
 
 
 @njit(inline="always")
-def _edge_penalties(edge: int, plane: int, onward: bool) -> tuple[int, int, int]:
+def _transitions(edge: int, plane: int, onward: bool) -> tuple[int, int, int]:
     """Where the penalties of rising, falling and jumping are; going back swaps the first two."""
     rise, fall = (edge, edge + plane) if onward else (edge + plane, edge)
     return np.uintp(rise), np.uintp(fall), np.uintp(edge + 2 * plane)  # type: ignore[return-value]
 
 
 @njit(inline="always")
-def _shift(starts: np.ndarray, receiver: int, sender: int, count: int) -> int:
+def _shift(starts: NDArray, receiver: int, sender: int, count: int) -> int:
     return min(max(starts[np.uintp(receiver)] - starts[np.uintp(sender)], -count - 1), count + 1)
 
 
 @njit(parallel=True, cache=True, nogil=True)
 def sweep(
-    costs: np.ndarray,
-    offset: np.ndarray,
-    penalties: np.ndarray,
-    vertical: bool,
-    marginals: np.ndarray,
+    costs: NDArray, offset: NDArray, penalties: NDArray, vertical: bool, marginals: NDArray
 ) -> None:
     views, height, width, count = costs.shape
     chains, length, across, along = _chains(height, width, vertical)
     abreast = _COLUMNS_ABREAST if vertical else _ROWS_ABREAST
     groups, plane, slot = -(-chains // abreast), height * width, 2 * count + WIDTH
-    own, starts, edge_penalties = costs.reshape(-1), offset.reshape(-1), penalties.reshape(-1)
+    own, starts, edges = costs.reshape(-1), offset.reshape(-1), penalties.reshape(-1)
     out = marginals.reshape(-1)
     for task in prange(views * groups):
         view, group = task // groups, task % groups * abreast
@@ -62,9 +59,9 @@ def sweep(
                     rise = fall = jump = floor = splat(0)
                     if step:
                         edge = min(pixel, pixel - stride) + 2 * view * plane
-                        at_rise, at_fall, at_jump = _edge_penalties(edge, plane, onward)
-                        rise, fall = splat(edge_penalties[at_rise]), splat(edge_penalties[at_fall])
-                        jump, floor = splat(edge_penalties[at_jump]), splat(floors[chain])
+                        at_rise, at_fall, at_jump = _transitions(edge, plane, onward)
+                        rise, fall = splat(edges[at_rise]), splat(edges[at_fall])
+                        jump, floor = splat(edges[at_jump]), splat(floors[chain])
                         read += _shift(starts, pixel, pixel - stride, count)
                     else:
                         read = 1  # nothing but infinity, so the first message is 0
@@ -82,13 +79,13 @@ def sweep(
 
 @njit(parallel=True, cache=True, nogil=True)
 def sweep_gradient(
-    costs: np.ndarray,
-    offset: np.ndarray,
-    penalties: np.ndarray,
+    costs: NDArray,
+    offset: NDArray,
+    penalties: NDArray,
     vertical: bool,
-    by_marginal: np.ndarray,
-    by_cost: np.ndarray,
-    by_penalty: np.ndarray,
+    by_marginal: NDArray,
+    by_cost: NDArray,
+    by_penalty: NDArray,
 ) -> None:
     """Adds to `by_cost` and `by_penalty`: each message hands its gradient to the term that won."""
     chains = costs.shape[2] if vertical else costs.shape[1]
@@ -100,23 +97,20 @@ def sweep_gradient(
 @njit(cache=True)
 def _chain_gradient(
     task: int,
-    costs: np.ndarray,
-    offset: np.ndarray,
-    penalties: np.ndarray,
+    costs: NDArray,
+    offset: NDArray,
+    penalties: NDArray,
     vertical: bool,
-    by_marginal: np.ndarray,
-    by_cost: np.ndarray,
-    by_penalty: np.ndarray,
+    by_marginal: NDArray,
+    by_cost: NDArray,
+    by_penalty: NDArray,
 ) -> None:
     _, height, width, count = costs.shape
     chains, length, across, along = _chains(height, width, vertical)
     plane, slot = height * width, 2 * count + WIDTH
-    own, starts, edge_penalties = costs.reshape(-1), offset.reshape(-1), penalties.reshape(-1)
-    incoming, to_cost, to_penalty = (
-        by_marginal.reshape(-1),
-        by_cost.reshape(-1),
-        by_penalty.reshape(-1),
-    )
+    own, starts, edges = costs.reshape(-1), offset.reshape(-1), penalties.reshape(-1)
+    incoming, to_cost = by_marginal.reshape(-1), by_cost.reshape(-1)
+    to_penalty = by_penalty.reshape(-1)
     view, chain = task // chains, task % chains
     senders = np.full((length + 1) * slot, np.inf, np.float32)
     floors = np.zeros(length, np.float32)
@@ -130,13 +124,13 @@ def _chain_gradient(
             step = turn if recovering else 2 * length - 1 - turn
             pixel, here = origin + step * stride, step * slot + count + WIDTH
             rise = fall = jump = floor = splat(0)
-            at_rise, at_fall, at_jump = _edge_penalties(0, plane, onward)
+            at_rise, at_fall, at_jump = _transitions(0, plane, onward)
             read = 1
             if step:
                 edge = min(pixel, pixel - stride) + 2 * view * plane
-                at_rise, at_fall, at_jump = _edge_penalties(edge, plane, onward)
-                rise, fall = splat(edge_penalties[at_rise]), splat(edge_penalties[at_fall])
-                jump, floor = splat(edge_penalties[at_jump]), splat(floors[step - 1])
+                at_rise, at_fall, at_jump = _transitions(edge, plane, onward)
+                rise, fall = splat(edges[at_rise]), splat(edges[at_fall])
+                jump, floor = splat(edges[at_jump]), splat(floors[step - 1])
                 read = here - slot + _shift(starts, pixel, pixel - stride, count)
             lowest = splat(np.inf)
             by_rise = by_fall = by_far = by_near = splat(0)

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numba import njit, prange
+from numpy.typing import NDArray
 
 from .simd import WIDTH, first_equal, least, lesser, load, reverse, splat, store, total
 from .torch_backend import NORM_EPSILON, PRIOR_TRUNCATION
@@ -10,7 +11,7 @@ _ROWS_PER_TASK = 8
 
 
 @njit(inline="always")
-def _inverse_length(features: np.ndarray, start: int, channels: int) -> np.float32:
+def _inverse_length(features: NDArray, start: int, channels: int) -> np.float32:
     squares = splat(0)
     for c in range(start, start + channels, WIDTH):
         squares = squares + load(features, c) * load(features, c)
@@ -18,7 +19,7 @@ def _inverse_length(features: np.ndarray, start: int, channels: int) -> np.float
 
 
 @njit(inline="always")
-def _spread(features: np.ndarray, start: int, width: int, channels: int, to: np.ndarray) -> None:
+def _spread(features: NDArray, start: int, width: int, channels: int, to: NDArray) -> None:
     """Copies one row channel by channel, so that a window's partners lie side by side."""
     for x in range(width):
         scale = _inverse_length(features, start + x * channels, channels)
@@ -28,7 +29,7 @@ def _spread(features: np.ndarray, start: int, width: int, channels: int, to: np.
 
 
 @njit(inline="always")
-def _through_scaling(features: np.ndarray, start: int, channels: int, gradient: np.ndarray) -> None:
+def _through_scaling(features: NDArray, start: int, channels: int, gradient: NDArray) -> None:
     """Turns the gradient of a feature scaled to length 1 into that of the feature."""
     scale, along = splat(_inverse_length(features, start, channels)), splat(0)
     for c in range(start, start + channels, WIDTH):
@@ -46,7 +47,7 @@ def _leftmost_partner(x: int, disparity: int, from_left: bool, width: int) -> in
 
 
 @njit(parallel=True, cache=True, nogil=True, error_model="numpy")
-def correlate(features: np.ndarray, offset: np.ndarray, scores: np.ndarray) -> None:
+def correlate(features: NDArray, offset: NDArray, scores: NDArray) -> None:
     views, height, width, channels = features.shape
     count, rows, pitch = scores.shape[3], views * height, width + 2 * WIDTH
     source, starts, out = features.reshape(-1), offset.reshape(-1), scores.reshape(-1)
@@ -74,7 +75,7 @@ def correlate(features: np.ndarray, offset: np.ndarray, scores: np.ndarray) -> N
 
 @njit(parallel=True, cache=True, nogil=True, error_model="numpy")
 def correlate_gradient(
-    features: np.ndarray, offset: np.ndarray, by_score: np.ndarray, by_feature: np.ndarray
+    features: NDArray, offset: NDArray, by_score: NDArray, by_feature: NDArray
 ) -> None:
     views, height, width, channels = features.shape
     count, rows, pitch = by_score.shape[3], views * height, width + 2 * WIDTH
@@ -109,11 +110,7 @@ def correlate_gradient(
 
 @njit(parallel=True, cache=True, nogil=True, error_model="numpy")
 def costs(
-    scores: np.ndarray,
-    gain: np.ndarray,
-    centre: np.ndarray,
-    prior_weight: np.ndarray,
-    out: np.ndarray,
+    scores: NDArray, gain: NDArray, centre: NDArray, prior_weight: NDArray, out: NDArray
 ) -> None:
     """All arrays are flat."""
     count = len(scores) // len(gain)
@@ -122,15 +119,12 @@ def costs(
         for k in range(0, count, WIDTH):
             signed, at = load(labels, k) - splat(centre[pixel]), np.intp(pixel) * count + k
             distance = lesser(splat(0) - lesser(signed, splat(0) - signed), splat(PRIOR_TRUNCATION))
-            store(
-                out,
-                at,
-                distance * splat(prior_weight[pixel]) - load(scores, at) * splat(gain[pixel]),
-            )
+            prior = distance * splat(prior_weight[pixel])
+            store(out, at, prior - load(scores, at) * splat(gain[pixel]))
 
 
 @njit(inline="always")
-def _lowest(values: np.ndarray, start: int, barred: np.ndarray, skip: int, count: int) -> int:
+def _lowest(values: NDArray, start: int, barred: NDArray, skip: int, count: int) -> int:
     """The first index of the least of `values[start:]` + `barred[skip:]`."""
     lowest = splat(np.inf)
     for k in range(0, count, WIDTH):
@@ -143,7 +137,7 @@ def _lowest(values: np.ndarray, start: int, barred: np.ndarray, skip: int, count
 
 
 @njit(parallel=True, cache=True, nogil=True, error_model="numpy")
-def peaks(beliefs: np.ndarray, scores: np.ndarray, offset: np.ndarray, peak: np.ndarray) -> None:
+def peaks(beliefs: NDArray, scores: NDArray, offset: NDArray, peak: NDArray) -> None:
     views, height, width, count = beliefs.shape
     values, cosines = beliefs.reshape(-1), scores.reshape(-1)
     # Read from `count - best`, this bars the three labels round the best; from its end, none.

@@ -79,14 +79,12 @@ class Backend:
         """
         axis = 1 if vertical else 2
         own, starts = costs.unbind(axis), offset.unbind(axis)
-        edge_penalties = [edge.unbind(1) for edge in penalties[..., None].unbind(axis + 1)]
+        edges = [edge.unbind(1) for edge in penalties[..., None].unbind(axis + 1)]
         onward, back = [torch.zeros_like(own[0])], [torch.zeros_like(own[0])]
         for i in range(len(own) - 1):
-            onward.append(
-                _message(own[i] + onward[-1], starts[i + 1] - starts[i], *edge_penalties[i])
-            )
+            onward.append(_message(own[i] + onward[-1], starts[i + 1] - starts[i], *edges[i]))
         for i in range(len(own) - 1, 0, -1):
-            rise, fall, jump = edge_penalties[i - 1]
+            rise, fall, jump = edges[i - 1]
             back.append(_message(own[i] + back[-1], starts[i - 1] - starts[i], fall, rise, jump))
         return costs + torch.stack(onward, axis) + torch.stack(back[::-1], axis)
 
