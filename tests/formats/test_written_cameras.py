@@ -3,15 +3,14 @@ import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
 from stereo_plugin.engine.core.cameras import CameraRecord, CameraSet, Interior
-from stereo_plugin.engine.formats.cameras import CameraOptions, read_cameras, write_cameras
+from stereo_plugin.engine.formats.cameras import write_cameras
 from stereo_plugin.engine.formats.crs import parse_crs
-from stereo_plugin.protocol.jobs.survey import SurveyJob
 from stereo_plugin.protocol.messages import UserError
+from tests.formats.camera_files import read
 
 LENS = Interior(1000.25, 201.5, 0.0, 1.0003, (-0.1, 0.02, 1e-5, -2e-5, 0.003))
 FRAMES = [
@@ -20,12 +19,6 @@ FRAMES = [
 ]
 RECORD = {"calibration": {"blocks": "POLYGON EMPTY", "references": ["=a, b.laz", "c.laz"]}}
 FITTED = CameraSet(FRAMES, parse_crs("EPSG:25832"), "degrees", True, RECORD)
-
-
-def read(path, sources, frames=True):
-    images = [SimpleNamespace(source=each, width=400, height=300, grid=None) for each in sources]
-    options = SurveyJob(images=(), cameras=str(path)).unpack(CameraOptions)
-    return read_cameras(options, images, frames)
 
 
 @pytest.mark.parametrize("crs", ["EPSG:25832", "EPSG:2263", "EPSG:26918+6360"])
@@ -41,7 +34,7 @@ def test_rpc_corrections_read_back(tmp_path, frames):
     records = [CameraRecord(name, None, pixel_offset=(0.25, -3.0)) for name in ("a.tif", "b.tif")]
     cameras = CameraSet(records, "", "degrees", False, RECORD)
     write_cameras(tmp_path / "c.csv", cameras)
-    assert read(tmp_path / "c.csv", ["a.tif", "b.tif"], frames) == cameras
+    assert read(tmp_path / "c.csv", ["a.tif", "b.tif"], frames=frames) == cameras
 
 
 def test_names_stay_text_and_keep_only_the_folders_that_tell_them_apart(tmp_path):

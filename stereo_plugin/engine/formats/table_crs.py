@@ -2,9 +2,10 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 from ...protocol.messages import UserError
-from .crs import is_geocentric, parse_crs, parse_map_crs
+from .crs import definition, is_geocentric, parse_crs, parse_map_crs
 from .tables import CRS_LINE, Table
 from .text_files import open_text
 
@@ -43,9 +44,12 @@ def known_crs(text: str) -> str:
     if utm := _ODM_UTM.match(text):
         text = f"EPSG:{(32600 if utm[2] in 'Nn' else 32700) + int(utm[1])}"
     try:
-        return parse_position_crs(text)
+        found: Any = definition(parse_position_crs(text))
     except UserError:
         return ""
+    # Metashape adds a datum shift of zero, behind which the CRS's code would be lost.
+    is_padded = found.is_bound and not any(found.coordinate_operation.towgs84 or [1])
+    return (found.source_crs if is_padded else found).to_wkt()
 
 
 def parse_position_crs(text: str) -> str:

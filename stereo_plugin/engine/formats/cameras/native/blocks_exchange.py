@@ -29,7 +29,8 @@ def read_cameras(path: Path) -> Orientation:
             exposure = replace(_exposure(photo, axes, system), camera=name, lens=lens)
             cameras.append((text_at(photo, "ImagePath"), exposure))
     if not system.startswith("ENU:"):
-        return Orientation.of(cameras, crs=known_crs(system))
+        crs = known_crs(system)
+        return Orientation.of(cameras, crs=crs, earth_curvature=bool(crs))
     return Orientation.of(
         cameras,
         crs=known_crs(_WGS84),

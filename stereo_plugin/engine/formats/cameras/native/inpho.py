@@ -25,16 +25,24 @@ def read_cameras(path: Path) -> Orientation:
     cameras = dict(
         _camera(text) for kind, text in blocks if kind in ("CAMERA", "CAMERA_DEFINITION")
     )
+    systems = [_fields(text) for kind, text in blocks if kind == "COORDINATE_SYSTEM_SET"]
     photos = [_fields(text) for kind, text in blocks if kind == "PHOTO"]
     return Orientation.of(
         [(_name(photo), _exposure(photo, cameras)) for photo in photos],
-        crs=known_crs(project.get("COORDINATE_SYSTEM", "").strip()),
+        crs=known_crs(_coordinate_system(project, systems).strip()),
         metres_per_z=metres_per(project.get("LINEAR_UNITS_OF_OBJECT", "")),
     )
 
 
 def _fields(text: str) -> Fields:
     return dict(_FIELD.findall(text))
+
+
+def _coordinate_system(project: Fields, systems: list[Fields]) -> str:
+    """Newer projects list several, and name the one that they deliver in."""
+    name = project.get("DELIVERABLES_COORD_SYSTEM", "").strip()
+    named = [each for each in systems if len(systems) == 1 or each["ID"].strip() == name]
+    return next(filter(None, (each.get("COORDINATE_SYSTEM") for each in [project, *named])), "")
 
 
 def _name(photo: Fields) -> str:
