@@ -47,7 +47,7 @@ def scope(values: Values) -> list[Message]:
     for row in dsm_rows(values):
         lines += history_lines(row["name"], row["history"])
     if values["held_out"]:
-        lines.append(Message("Only the held-out blocks, unused in the fit, count."))
+        lines.append(Message("Only the held-out blocks count: the calibration did not use them."))
     elif any(row["history"]["calibration"] for row in values["scores"]):
         lines.append(
             Message("The points used in the fit may count, so the score is not independent.")

@@ -43,7 +43,11 @@ def write_report(
         title = Message("Comparison of {names} and {last}", names=", ".join(others), last=last)
     page = Page(title, settings.language)
     page.add(page.body, "h1", title)
-    page.add(page.body, "p", " ".join(map(page.text, scope(values))), "scope")
+    extent, *conditions = scope(values)
+    page.add(page.body, "p", extent, "scope")
+    listed = page.add(page.body, "ul")
+    for condition in conditions:
+        page.add(listed, "li", condition)
     for warning in values["warnings"]:
         page.add(page.body, "p", warning, "warning")
     _scores(page, values)
