@@ -5,7 +5,6 @@ one does not, however coarse it is. So on open ground a wrong DEM and the DSM er
 """
 
 import numpy as np
-from scipy import ndimage
 
 from ...protocol.messages import Message
 from ..core.statistics import median_and_nmad
@@ -59,16 +58,17 @@ def _ground_errors(tiles: PointTiles, dsm: ScoredSurface, dem: ScoredSurface) ->
     Ground is chosen without the DSM, whose noise would otherwise select its own agreement.
     """
     sample = PointSample.draw(tiles, dsm, margin=1)
-    errors = np.stack([sample.errors(), PointSample.draw(tiles, dem, margin=1).errors()])
+    errors = np.stack([sample.errors(), sample.over(dem).errors()])
     known = np.isfinite(errors).all(axis=0)
     if not known.any():
         return errors[:, known]
     side = max(round(_BLOCK_METRES / tiles.cell_metres), _LEAST_BLOCK_CELLS)
-    numbers, blocks = np.unique(sample.blocks(side)[known], return_inverse=True)
-    errors, every = errors[:, known], np.arange(len(numbers))
-    above_lowest = np.asarray(ndimage.maximum(errors[1], blocks, every))[blocks] - errors[1]
-    ground = above_lowest < max(_GROUND_METRES, _GROUND_CELLS * tiles.cell_metres)
-    medians = np.array([ndimage.median(each[ground], blocks[ground], every) for each in errors])
+    blocks = sample.blocks(side)[known]
+    order = np.argsort(blocks)
+    by_block = np.split(errors[:, known][:, order], np.flatnonzero(np.diff(blocks[order])) + 1, 1)
+    reach = max(_GROUND_METRES, _GROUND_CELLS * tiles.cell_metres)
+    ground = (block[:, block[1] > block[1].max() - reach] for block in by_block)
+    medians = np.column_stack([np.median(block, axis=1) for block in ground])
     # Blocks of nothing but roof or crown lie far above the DEM.
     usual, spread = median_and_nmad(medians[1])
     return medians[:, medians[1] >= usual - max(_OUTLIER_NMADS * spread, _GROUND_METRES)]

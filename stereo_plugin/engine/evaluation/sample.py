@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..core.grid import Window
 from .surface import ScoredSurface
 from .tiles import TILE, PointTiles
 
@@ -15,6 +16,7 @@ _POINTS = 80_000
 class PointSample:
     """Points over tiles of a DSM that are stacked into one array. Cell centres are whole."""
 
+    windows: list[Window]  # of the stacked tiles
     heights: np.ndarray
     col: np.ndarray
     row: np.ndarray
@@ -30,16 +32,20 @@ class PointSample:
         share = _POINTS / sum(tile.count for tile in chosen)
 
         side = TILE + 2 * margin
-        heights = np.empty((len(chosen), side, side), np.float32)
+        windows = [tile.window.padded(margin) for tile in chosen]
         parts = []
         for index, tile in enumerate(chosen):
-            heights[index] = surface.read(tile.window.padded(margin))
             for batch in tile.batches():
                 kept = _hash_fraction(batch.col, batch.row) < share
                 col, row = batch.col[kept] + margin - 0.5, batch.row[kept] + margin - 0.5
                 parts.append([col, row + index * side, batch.z[kept]])
         points = np.concatenate(parts, axis=1)
-        return cls(heights.reshape(-1, side), *points[:, np.lexsort(points)])
+        return cls(windows, np.empty(0), *points[:, np.lexsort(points)]).over(surface)
+
+    def over(self, surface: ScoredSurface) -> "PointSample":
+        """The same points, over another surface."""
+        heights = [surface.read(window).astype(np.float32) for window in self.windows]
+        return replace(self, heights=np.concatenate(heights))
 
     def thinned(self, count: int) -> "PointSample":
         return self.where(_hash_fraction(self.row, self.col) < count / max(len(self.z), 1))

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from math import isqrt
 
 import numpy as np
-from scipy.ndimage import map_coordinates
 
 from ....protocol.references import ReferenceSource
 from ...core.grid import Bounds, Grid, Window
@@ -54,6 +53,8 @@ class RasterReader:
 
     def _interpolated(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Bilinear; NaN unless all four cells around are measured."""
+        from scipy.ndimage import map_coordinates  # slow to import
+
         own = self._raster.grid
         window = own.window_of(Bounds.around(x, y)).padded(1)
         heights = self._raster.read_measured(window).astype(float)
