@@ -42,7 +42,8 @@ class _NumbaSweep(torch.autograd.Function):
         context.save_for_backward(costs, offset, penalties)
         context.vertical = vertical
         marginals = costs.new_empty(costs.shape)
-        numba_sweeps.sweep(*map(_array, (costs, offset, penalties)), vertical, marginals.numpy())
+        inputs = _array(costs), _array(offset), _array(penalties)
+        numba_sweeps.sweep(*inputs, vertical, marginals.numpy())
         return marginals
 
     @staticmethod
@@ -50,8 +51,9 @@ class _NumbaSweep(torch.autograd.Function):
         costs, offset, penalties = context.saved_tensors
         by_cost = by_marginal.clone(memory_format=torch.contiguous_format)
         by_penalty = penalties.new_zeros(penalties.shape)
-        inputs, gradients = (costs, offset, penalties), (by_marginal, by_cost, by_penalty)
-        numba_sweeps.sweep_gradient(*map(_array, inputs), context.vertical, *map(_array, gradients))
+        inputs = _array(costs), _array(offset), _array(penalties)
+        gradients = _array(by_marginal), _array(by_cost), _array(by_penalty)
+        numba_sweeps.sweep_gradient(*inputs, context.vertical, *gradients)
         return by_cost, None, by_penalty, None
 
 
