@@ -55,6 +55,7 @@ class ColumnsDialog(_TableDialog):
         for index, (box, role) in enumerate(zip(self.boxes, preview["roles"])):
             box.addItems([_SKIP, *preview["choices"]])
             box.setCurrentText(role)
+            box.setEnabled(not preview["format"])  # a program's own file has no columns to map
             self.table.setCellWidget(0, index, box)
         for row, cells in enumerate(preview["rows"], start=1):
             for index, cell in enumerate(cells):

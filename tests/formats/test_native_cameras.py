@@ -260,7 +260,7 @@ CASES = {
     ),
     "SURE": (
         {
-            "a.ori": f"$ImageID____(ORI_Ver_1.0)\n {NAME}\n$IntOri_SensorSize___(x|y)\n 4000 3000\n"
+            "a 1.ori": f"$ImageID_(ORI_Ver_1.0)\n {NAME}\n$IntOri_SensorSize___(x|y)\n 4000 3000\n"
             f"$IntOri_CameraMatrix___\n {text(FOCAL, 0, CX - 0.5, 0, FOCAL, CY - 0.5, 0, 0, 1)}\n"
             f"$ExtOri_RotationMatrix___\n {text(TO_CAMERA)}\n"
             f"$ExtOri_TranslationVector___\n {text(CENTRE)}\n$IntOri_Distortion___\n NONE 0\n"

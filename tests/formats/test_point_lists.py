@@ -4,6 +4,7 @@ import pytest
 from stereo_plugin.engine.core.grid import Bounds
 from stereo_plugin.engine.formats.crs import crs_code
 from stereo_plugin.engine.formats.references.text import TextReader
+from stereo_plugin.protocol.messages import UserError
 from stereo_plugin.protocol.references import ReferenceSource
 
 POINTS = [[497104.0, 5419951.0, 274.25], [497190.0, 5419925.0, 283.5], [497233.0, 5419991.0, 270.0]]
@@ -21,6 +22,7 @@ def reader_of(folder, head, line, encoding="utf-8"):
     ("head", "line"),
     [
         ("", "{n},{y},{x},{z},CHK"),
+        ("", "{n}.0,{y},{x},{z},CHK"),
         ("", "P{n} {y} {x} {z}"),
         ("", "{n},{x},{y},{z},kerb"),
         ("", "500000{n},{x},{y},{z}"),
@@ -39,6 +41,24 @@ def test_a_list_gives_each_point_once(tmp_path, head, line, encoding):
     chunks = list(reader_of(tmp_path, head, line, encoding).chunks(AREA, 2))
     found = np.hstack([[chunk[axis] for axis in "xyz"] for chunk in chunks])
     assert found.T.tolist() == POINTS
+
+
+def points_in(folder, text):
+    (folder / "points.csv").write_text(text, "utf-8")
+    (chunk,) = TextReader(ReferenceSource(str(folder / "points.csv"))).chunks(AREA, 10)
+    return np.transpose([chunk[axis] for axis in "xyz"]).tolist()
+
+
+def test_grouped_digits_and_a_row_of_means(tmp_path):
+    text = "id;x;y;z\n1;497 104,000;5 419 951,000;274,250\nMean;497 104,000;5 419 951,000;274,250"
+    assert points_in(tmp_path, text) == POINTS[:1]
+    assert points_in(tmp_path, "id,x,y,z\n1,497104,5419951,274.25\nMean,1,2,3") == POINTS[:1]
+
+
+@pytest.mark.parametrize("cell", ["n/a", "#DIV/0!"])
+def test_a_bad_first_row_is_not_taken_for_a_title_or_a_comment(tmp_path, cell):
+    with pytest.raises(UserError, match=f"line 1: '{cell}'"):
+        points_in(tmp_path, f"{cell},2.5,3\n4,5,6\n7,8,9")
 
 
 def test_a_list_states_its_crs_and_its_height_unit(tmp_path):

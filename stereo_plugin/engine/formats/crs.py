@@ -17,6 +17,8 @@ from ..core.grid import Bounds
 ELLIPSOIDAL = "ellipsoidal"
 METRES_PER = {"m": 1.0, "ft": 0.3048, "us-ft": 1200 / 3937}
 _UNIT_NAMES = {"m": "metre", "ft": "foot", "us-ft": "US survey foot"}
+_SAME_UNIT = 1e-9  # metres; the two feet differ by 6e-7
+_BOUNDS_NODES = 21  # along each side, since straight edges bend between projections
 _STEP = 10  # map units
 _MOST_STRETCH = 0.01  # survey grids stay far below it; Web Mercator is 50% too long in Germany
 
@@ -39,7 +41,7 @@ def parse_crs(text: str) -> str:
 
 
 def parse_map_crs(text: str) -> str:
-    """As `parse_crs`, where a vertical or geocentric CRS would not do."""
+    """As `parse_crs`, but refuses a vertical or geocentric CRS."""
     if not has_map_coordinates(text):
         raise UserError(
             "bad_crs",
@@ -154,7 +156,7 @@ def metres_per_unit(crs: str) -> float:
 
 
 def map_to_ground(crs: str, x: float, y: float) -> np.ndarray:
-    """The 2 x 2 matrix that takes the projection's stretch out of a step there, with no turn."""
+    """The symmetric 2 x 2 matrix that turns a step on the map at (x, y) into one on the ground."""
     if not is_projected(crs):
         return np.eye(2)
     steps = _STEP * np.array([[0, 1, 0, 1], [0, 0, 1, 1]])
@@ -187,7 +189,7 @@ def _projection(crs: str) -> Proj:
 
 
 def metres_per_height_unit(crs: str) -> float:
-    """A CRS without heights lends them its horizontal unit."""
+    """Of its vertical axis, or of its map coordinates if it has none."""
     axes = definition(crs).axis_info if crs else []
     heights = [axis for axis in axes if axis.direction == "up"]
     return heights[0].unit_conversion_factor if heights else metres_per_unit(crs)
@@ -195,7 +197,7 @@ def metres_per_height_unit(crs: str) -> float:
 
 def unit_name(metres: float) -> str:
     """A key of `METRES_PER`, or "" for any other unit."""
-    return next((name for name, size in METRES_PER.items() if abs(size - metres) < 1e-9), "")
+    return next((name for name, size in METRES_PER.items() if abs(size - metres) < _SAME_UNIT), "")
 
 
 def height_unit_name(crs: str) -> str:
@@ -205,13 +207,13 @@ def height_unit_name(crs: str) -> str:
 def with_height_unit(crs: str, metres: float) -> str:
     """`crs` with its vertical CRS, if it has one, counted in another unit."""
     part = vertical(crs)
-    if not part or abs(metres_per_height_unit(crs) - metres) < 1e-9:
+    if not part or abs(metres_per_height_unit(crs) - metres) < _SAME_UNIT:
         return crs
     # GeoTIFF keeps a vertical CRS only by its code, so a registered one is best.
     for entry in query_crs_info("EPSG", PJType.VERTICAL_CRS):
         code = f"EPSG:{entry.code}"
         is_sibling = entry.name.partition(" (")[0] == part.name.partition(" (")[0]
-        if is_sibling and abs(metres_per_height_unit(code) - metres) < 1e-9:
+        if is_sibling and abs(metres_per_height_unit(code) - metres) < _SAME_UNIT:
             return with_heights(crs, code)
     whole = part.to_json_dict()
     plain = whole.get("source_crs", whole)
@@ -262,7 +264,9 @@ def transform_xy(
 def transform_bounds(source: str, target: str, bounds: Bounds) -> Bounds:
     """Empty if no part of the rectangle has a place in `target`."""
     left, bottom, right, top = bounds
-    lattice = np.meshgrid(np.linspace(left, right, 21), np.linspace(bottom, top, 21))
+    lattice = np.meshgrid(
+        np.linspace(left, right, _BOUNDS_NODES), np.linspace(bottom, top, _BOUNDS_NODES)
+    )
     x, y = transform_xy(source, target, *lattice)
     return Bounds(0, 0, 0, 0) if np.isnan(x).all() else Bounds.around(x, y)
 

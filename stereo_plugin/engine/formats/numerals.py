@@ -11,7 +11,7 @@ _SPACERS = "'\u2019 \u00a0\u202f"
 
 
 def _pattern(decimal: str, thousands: str = "") -> re.Pattern[str]:
-    whole = rf"[1-9]\d{{0,2}}(?:[{thousands}]\d{{3}})+" if thousands else r"\d+"
+    whole = rf"[1-9]\d{{0,2}}([{thousands}])\d{{3}}(?:\1\d{{3}})*" if thousands else r"\d+"
     digits = rf"(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)"
     return re.compile(rf"[-+\u2212]?{digits}(?:[eE][-+]?\d+)?", re.ASCII)
 
@@ -30,7 +30,7 @@ def is_number(cell: str) -> bool:
 
 @dataclass(frozen=True)
 class Numerals:
-    """One file's habit. A cell like 1,234 is read only if other cells settle what it means."""
+    """How one file writes numbers. 1,234 is read only if other cells settle what it means."""
 
     decimal: str = "."
     grouped: bool = False

@@ -25,7 +25,9 @@ _SAMPLE_LINES = 200
 _FEWEST_KNOWN_HEADINGS = 2
 _COORDINATES = 3  # the numbers that make a line a row
 _DELIMITERS = (";", "\t", "|", ",", None)  # None is any run of blanks; the first wins a tie
-_COMMENT = ("#", "//")
+_COMMENT = re.compile(r"//|#(?![A-Z/0]+[!?]|N/A)")  # a spreadsheet's #DIV/0! is a bad number
+_SUMMARY = re.compile(r'"?(totals?|sum|summe|gesamt|mean|average|mittelwert):?"?[\s,;|]', re.I)
+_SUMMARY_LINES = 10  # at the end of a table
 _WORD = re.compile(r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+(?:\s[(\[][^\s()\[\]]*[)\]](?!\S))?)""")
 # A PROJ string, WKT, a code or OpenDroneMap's name of a UTM zone.
 CRS_LINE = re.compile(
@@ -77,14 +79,15 @@ class Table:
             yield values
 
     def _clean_numbers(self, lines: list[str], columns: Sequence[int]) -> np.ndarray | None:
-        """The fast way, for lines that hold no surprise."""
+        """Parses plain lines quickly; None if they need parsing cell by cell."""
         if self.numerals.grouped or not any(lines):
             return None
         if self.numerals.decimal == ",":
             if self.delimiter == "," or any("." in line for line in lines):
                 return None
             lines = [line.replace(",", ".") for line in lines]
-        if any(line.startswith(_COMMENT) for line in lines):
+        has_summary = any(map(_SUMMARY.match, lines[-_SUMMARY_LINES:]))
+        if has_summary or any(line.startswith(("#", "//")) for line in lines):
             return None
         try:
             values = np.loadtxt(
@@ -123,6 +126,8 @@ def open_table(path: str | PathLike[str], known: Collection[str] = ("x", "y", "z
         at for at, count in enumerate(counts) if count >= min(usual, max(_COORDINATES, usual - 2))
     )
     width = mode(len(cells) for cells, count in zip(rows, counts, strict=True) if count == usual)
+    while start and len(rows[start - 1]) == width and counts[start - 1] == usual - 1 > 1:
+        start -= 1  # a row with one bad number, which must not pass for a title
 
     header, header_at = _named_header(lines[:start], delimiter, width, known)
     if header:
@@ -162,7 +167,7 @@ def _named_header(
     for at, text in enumerate(lines):
         if CRS_LINE.search(text):
             continue
-        bare = text.lstrip("#/ ") if text.startswith(_COMMENT) else text
+        bare = text.lstrip("#/ ") if _COMMENT.match(text) else text
         splits = [_split(bare, separator) for separator in (delimiter, *_DELIMITERS)]
         counted = [(sum(key(cell) in known for cell in cells), cells) for cells in splits]
         named = [(count, cells) for count, cells in counted if count >= _FEWEST_KNOWN_HEADINGS]
@@ -185,8 +190,9 @@ def _with_units(header: list[str], below: list[list[str]]) -> list[str]:
 
 
 def _cells(text: str, delimiter: str | None) -> list[str]:
-    """No cells for a comment, or for a CRS or a count on a line of its own."""
-    if text.startswith(_COMMENT) or CRS_LINE.match(text) or text.strip(";\t|, ").isdecimal():
+    """No cells for a comment, a row of totals, or a CRS or a count on a line of its own."""
+    is_count = text.strip(";\t|, ").isdecimal()
+    if is_count or _COMMENT.match(text) or CRS_LINE.match(text) or _SUMMARY.match(text):
         return []
     return _split(text, delimiter)
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import islice
+from statistics import mode
 
 from ....protocol.messages import UserError
 from ..headings import COORDINATES, key, unit_of
@@ -44,6 +46,7 @@ POSITION, ANGLES = ("x", "y", "z"), ("omega", "phi", "kappa")
 NAVIGATION = ("yaw", "pitch", "roll")
 OFFSET = ("col_offset", "row_offset")
 SKIP = "-"
+_SAMPLE_ROWS = 50
 
 
 @dataclass(frozen=True)
@@ -106,9 +109,10 @@ def _rank(name: str) -> int:
 
 
 def _customary(table: Table) -> list[str]:
-    """Only a name with three or six numbers leaves no doubt."""
-    _, row = next(table.rows(), (0, []))
-    numeric = "".join("n" if is_number(cell) else "t" for cell in row[1:] if cell)
+    """The roles of a table without a header: a name with three or six numbers, else none."""
+    rows = [cells for _, cells in islice(table.rows(), _SAMPLE_ROWS)]
+    kinds = ["".join("n" if is_number(cell) else "t" for cell in row[1:] if cell) for row in rows]
+    numeric = mode(kinds or [""])
     orders = {
         "nnn": POSITION,
         "nnnnnn": POSITION + ANGLES,

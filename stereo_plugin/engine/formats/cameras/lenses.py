@@ -41,8 +41,11 @@ class Length(NamedTuple):
 
 @dataclass(frozen=True)
 class Lens:
-    """What one source says. In pixels, cx and cy are a column and a row; in millimetres they lie
-    right of and above the image centre."""
+    """A partly known interior orientation.
+
+    In pixels, cx and cy are a column and a row. In millimetres they lie right of and above the
+    image centre.
+    """
 
     focal: Length | None = None
     pixel_mm: float | None = None

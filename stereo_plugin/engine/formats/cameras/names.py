@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from os.path import commonprefix
 
 _EXTENSION = re.compile(r"\.(tiff?|jpe?g|jp2|j2k|png|img|vrt|ecw|sid|ntf|iiq|dng|raw|bmp|pix)$")
-_PRODUCTS = {"rgb", "rgbi", "rgbn", "cir", "nir", "pan", "ortho"}  # of one and the same exposure
+_PRODUCTS = {"rgb", "rgbi", "rgbn", "cir", "nir", "pan", "ortho"}  # suffixes of one exposure
 
 _HERE = "./"
 # A spreadsheet takes these for the start of a formula, and a table's reader for a comment or quote.
@@ -96,7 +96,7 @@ def _words(stem: str) -> Words:
 def _shortenings(words: Words) -> Iterator[list[Words]]:
     """The name, then ever shorter parts of it.
 
-    No cut is made next to a bare number: strip 1's row says nothing about image 1_02.
+    No cut is made next to a bare number, so that the row named 1 does not fit image 1_02.
     """
     for length in range(len(words), 0, -1):
         yield [

@@ -36,7 +36,7 @@ _ESRI_DISTORTIONS = ("radial", "konrady", "tangential", "radialdistortions")
 
 
 def read_orientation_table(table: Table, stated_columns: str | None, crs: str) -> Orientation:
-    """`crs` is the analyst's, and spares looking for the table's own."""
+    """`crs`, if it is given, replaces the table's own."""
     columns = map_columns(table, stated_columns)
     is_rpc_correction = "x" not in columns and not columns.keys().isdisjoint(OFFSET)
     require(table, columns, ("name", *(OFFSET if is_rpc_correction else POSITION)))

@@ -79,18 +79,20 @@ def _possible_layouts(table: Table, sample: list[Row]) -> list[Layout]:
     named = find_columns(table.header)
     if {"x", "y", "z"} <= named.keys():
         return [named]
-    if table.width < 3 or (table.header and table.width > 3):
+    first, second, fourth = ([cell_at(cells, at) for _, cells in sample] for at in (0, 1, 3))
+    has_names = 2 * sum(map(is_number, first)) <= len(first)
+    if table.width - has_names < 3 or (table.header and table.width > 3):
         raise UserError(
             "bad_columns",
             "Cannot tell which columns of {file} are x, y and z. Name them so in its first line.",
             file=table.source,
         )
-    first, second, fourth = ([cell_at(cells, at) for _, cells in sample] for at in (0, 1, 3))
-    if table.width > 3 and not all(map(is_number, first)):
-        return [_ID_XYZ, _ID_YXZ]
-    if not (all(map(str.isdecimal, first)) and any(map(is_number, fourth))):
+    if not any(map(is_number, fourth)):
         return [_XYZ]
-    counts_up = all(int(one) < int(other) for one, other in pairwise(first))
-    if (counts_up and int(first[0]) < _LARGEST_FIRST_ID) or not all(map(str.isdecimal, second)):
-        return [_ID_XYZ, _ID_YXZ, _XYZ]
+    if not all(map(is_number, first)):
+        return [_ID_XYZ, _ID_YXZ]
+    if all(map(str.isdecimal, first)):
+        counts_up = all(int(one) < int(other) for one, other in pairwise(first))
+        if (counts_up and int(first[0]) < _LARGEST_FIRST_ID) or not all(map(str.isdecimal, second)):
+            return [_ID_XYZ, _ID_YXZ, _XYZ]
     return [_XYZ, _ID_XYZ, _ID_YXZ]

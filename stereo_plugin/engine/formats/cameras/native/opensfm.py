@@ -59,7 +59,7 @@ def lens_of(camera: dict[str, Any]) -> Lens:
     )
     offset = two([camera.get("c_x", 0), camera.get("c_y", 0)])
     principal = np.add(size, -1) / 2 + np.multiply(offset, max(size))
-    model = camera.get("projection_type", "perspective")
+    model = camera.get("projection_type", "perspective").strip().lower()
     if model not in _BROWN_MODELS:
         return Lens.in_pixels(size, focal, principal, unsupported=model)
     return Lens.in_pixels(size, focal, principal, [number(camera.get(k, 0)) for k in DISTORTION])

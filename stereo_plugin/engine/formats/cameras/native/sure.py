@@ -1,4 +1,4 @@
-"""nFrames SURE's .ori files, one for each image."""
+"""nFrames SURE's .ori files, each named like its image."""
 
 import re
 from pathlib import Path
@@ -32,4 +32,4 @@ def _camera(path: Path) -> tuple[str, Exposure]:
         focal = np.abs(np.diag(matrix)[:2])
         lens = Lens.in_pixels((width, height), focal, matrix[:2, 2], unsupported=unsupported)
         exposure = posed(numbers(fields["TranslationVector"]), to_camera.T @ FLIP_YZ, lens=lens)
-        return fields["ImageID"].strip(), exposure
+        return path.stem, exposure

@@ -50,6 +50,8 @@ _UNREAD = {
 
 
 def refuse_unread(path: Path, head: str) -> None:
+    if not head.strip():
+        return
     for signature, (what, remedy) in _UNREAD.items():
         if re.search(signature, f"{path.name}\n{head}", re.IGNORECASE):
             raise UserError(
