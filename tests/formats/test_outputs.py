@@ -163,6 +163,13 @@ def test_without_a_fault_all_files_are_new(tmp_path, monkeypatch):
     assert contents(tmp_path) == NEW
 
 
+def test_a_copc_file_that_is_no_copy_of_an_output_stays(tmp_path):
+    (tmp_path / "tile.copc.laz").write_text("delivered")
+    with Outputs() as outputs:
+        outputs.claim(tmp_path / "tile.laz").write_text("new")
+    assert contents(tmp_path) == {"tile.copc.laz": "delivered", "tile.laz": "new"}
+
+
 def test_the_next_run_brings_back_what_a_killed_one_had_moved_aside(output):
     kill = (
         "import os, pathlib; move = pathlib.Path.replace\n"

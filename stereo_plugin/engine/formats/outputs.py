@@ -131,8 +131,9 @@ class Outputs:
 
 
 def _leftovers(path: Path) -> list[Path]:
-    indexes = map(path.with_suffix, _STALE_INDEXES.get(path.suffix.lower(), ()))
-    return [*(Path(f"{path}{end}") for end in _STALE_ENDINGS), *indexes]
+    # A COPC file that has no LAS file of its name is not QGIS's copy, but somebody's data.
+    indexes = _STALE_INDEXES.get(path.suffix.lower(), ()) if path.exists() else ()
+    return [*(Path(f"{path}{end}") for end in _STALE_ENDINGS), *map(path.with_suffix, indexes)]
 
 
 def _move_all(moves: list[tuple[Path, Path]]) -> None:
