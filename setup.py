@@ -1,4 +1,4 @@
-"""Puts resources/ and the compiled translations inside the package, which pyproject.toml alone cannot do."""
+"""Puts resources/ and the translations inside the package, which pyproject.toml cannot do."""
 
 from setuptools import find_packages, setup
 

@@ -15,9 +15,9 @@ TYPE_NAME = re.compile(r"None|(str|int|float|list|tuple|dict|[A-Z]\w*[a-z]\w*)(\
 
 def unions_at_run_time(node):
     """Annotations are left to ruff, which makes sure that they are never evaluated."""
-    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr):
-        if TYPE_NAME.fullmatch(ast.unparse(node.right)):
-            yield ast.unparse(node)
+    is_or = isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr)
+    if is_or and TYPE_NAME.fullmatch(ast.unparse(node.right)):
+        yield ast.unparse(node)
     annotations = getattr(node, "annotation", None), getattr(node, "returns", None)
     for child in ast.iter_child_nodes(node):
         if child not in annotations:
