@@ -39,7 +39,7 @@ def write_surface(files: SurfaceFiles, surface: FusedSurface, record: dict[str, 
         for fused in surface.windows:
             heights = fused.heights / scale
             dsm.write(fused.window, heights)
-            quality.write(fused.window, fused.quality / np.reshape([1, 1, scale], (3, 1, 1)))
+            quality.write(fused.window, fused.quality / np.reshape([1, 1, scale, scale], (4, 1, 1)))
             if cloud:
                 cloud.write(fused, surface)
             measured = heights[np.isfinite(heights)]
