@@ -75,7 +75,17 @@ def photograph(
         points, faces, axes, materials, town.materials, town.textures, pixel, exposure
     )
     brightness *= _illumination(town, triangles, points, faces, sun)
-    return np.stack([binned(band.astype(np.float32)[materials] * brightness) for band in albedo])
+    if town.waves:
+        water = materials == town.waves.material
+        brightness[water] *= town.waves.brightness(points[water])
+    veil: np.ndarray | float = 0.0
+    if town.cloud:
+        shade = town.cloud.along(points, sun.axes[2])[0]
+        opacity, glow = town.cloud.along(points, camera.centre - points)
+        brightness *= (1 - 0.6 * shade) * (1 - opacity)
+        veil = (opacity * glow).astype(np.float32)
+    bands = (band.astype(np.float32)[materials] * brightness + veil for band in albedo)
+    return np.stack([binned(band) for band in bands])
 
 
 def binned(samples: np.ndarray) -> np.ndarray:

@@ -30,6 +30,28 @@ class Plot(NamedTuple):
     def inset(self, margin: float) -> "Plot":
         return self.part(0, 0, self.length - 2 * margin, self.width - 2 * margin)
 
+    @property
+    def corners(self) -> np.ndarray:
+        """x and y [4, 2], anticlockwise."""
+        return outlines(np.array([self]), np.zeros(1))[0, :, :2]
+
+    def holds(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        along, across = self._local(x, y)
+        return (np.abs(along) <= self.length / 2) & (np.abs(across) <= self.width / 2)
+
+    def overlaps(self, other: "Plot") -> bool:
+        return not (self._lies_beside(other) or other._lies_beside(self))
+
+    def _lies_beside(self, other: "Plot") -> bool:
+        """Whether one of this plot's sides has all of the other beyond it."""
+        corners = np.array(self._local(*other.corners.T))
+        half = np.array([self.length, self.width]) / 2
+        return bool(((corners.min(1) > half) | (corners.max(1) < -half)).any())
+
+    def _local(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        cos, sin = math.cos(self.angle), math.sin(self.angle)
+        return (x - self.x) * cos + (y - self.y) * sin, (y - self.y) * cos - (x - self.x) * sin
+
     def somewhere(self, rng: np.random.Generator, length: float, width: float) -> "Plot":
         along, across = rng.random() - 0.5, rng.random() - 0.5
         return self.part(

@@ -1,7 +1,7 @@
 """An aerial survey of a generated town: frames, orthophotos, and the truth about them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,12 +10,14 @@ from scipy.ndimage import map_coordinates
 from scipy.spatial.transform import Rotation
 
 from ..core.grid import Bounds, Grid
+from .hard_cases import HardCases, HardScene
 from .history import TrueChange, earlier_and_later
 from .laser import Scan, scan
 from .planner import Relief, plan_town
 from .render import Pinhole, Sun, photograph
-from .shapes import grid_triangles
+from .shapes import Plot, grid_triangles
 from .town import from_above
+from .weather import in_season
 
 ORIGIN = np.array([500_000.0, 5_420_000.0, 120.0])  # of the town, in `CRS`
 CRS = "EPSG:25832"
@@ -43,6 +45,7 @@ class SurveyPlan:
     level_plane: bool = False  # orthophotos lie on a level plane instead of the DTM
     lidar_density: float = 6.0  # pulses per square metre
     changes: int = 0  # buildings and trees that came or went after the LiDAR was flown
+    hard: HardCases = HardCases()  # noqa: RUF009 - it is frozen
 
 
 class TrueExposure(NamedTuple):
@@ -66,9 +69,11 @@ class Survey:
         reach = math.ceil(0.72 * longest * plan.size + 6)
         self.bounds = Bounds(*ORIGIN[:2], *ORIGIN[:2]).padded(reach)
         town = plan_town(plan.seed, 2 * reach, plan.pixel, Relief(plan.slope, plan.hills))
+        square = Plot(0, 0, math.radians(plan.direction), plan.size, plan.size)
+        self._hard = HardScene(town, plan.hard, square, plan.seed)
         in_all_frames = (1 - longest / 2) * plan.size
         self._earlier, self.town, changes = earlier_and_later(
-            town, plan.changes, in_all_frames, plan.seed
+            self._hard.town, plan.changes, in_all_frames, plan.seed
         )
         self.changes: list[TrueChange] = [change.moved(*ORIGIN[:2]) for change in changes]
 
@@ -84,6 +89,18 @@ class Survey:
         """The height at each cell's centre."""
         return self._heights(self.town.mesh.during(0), self.bounds, cell_size)
 
+    def outlines(self, case: str) -> list[Plot]:
+        """Where a field of `HardCases` put its water, road, greenhouse, towers or cloud."""
+        plots = self._hard.outlines.get(case, [])
+        return [plot._replace(x=plot.x + ORIGIN[0], y=plot.y + ORIGIN[1]) for plot in plots]
+
+    def mask(self, case: str, grid: Grid, margin: float = 0.0) -> np.ndarray:
+        """The cells whose centres lie within `margin` of those outlines."""
+        mask = np.zeros(grid.shape, bool)
+        for plot in self.outlines(case):
+            mask |= plot.inset(-margin).holds(*grid.centres())
+        return mask
+
     def lidar(self) -> Scan:
         rng = np.random.default_rng(self.plan.seed)
         points = scan(self._earlier, _local(self.bounds), self.plan.lidar_density, rng)
@@ -92,8 +109,15 @@ class Survey:
     def frame(self, index: int) -> np.ndarray:
         """RGB [3, H, W] from 1 to 255, with sensor noise."""
         rng = np.random.default_rng([self.plan.seed, index])
-        albedo = np.array([self.town.materials[band] for band in ("red", "green", "blue")])
-        light = photograph(self.town, self.exposures[index].camera, Sun(), index, albedo)
+        strip, number = divmod(index, self.plan.images)
+        town, sun = self._hard.during(self.town, strip, number), Sun()
+        date = strip if self.plan.strips > 1 else number
+        if self.plan.hard.seasons and date:
+            season = np.random.default_rng([self.plan.seed, 4, date])
+            town = replace(town, materials=in_season(town.materials, season))
+            sun = Sun(sun.azimuth + season.uniform(25, 70) * (-1) ** date, season.uniform(25, 40))
+        albedo = np.array([town.materials[band] for band in ("red", "green", "blue")])
+        light = photograph(town, self.exposures[index].camera, sun, index, albedo)
         toned = 255 * (rng.uniform(1.1, 1.25) * light) ** 0.62
         return _bytes(toned + 0.7 * rng.standard_normal(toned.shape, np.float32))
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..core.grid import Grid
 from .shapes import TRIANGLES_PER_SOLID, Plot, Solid, grid_triangles, solid_triangles
+from .weather import Cloud, Waves
 from .zbuffer import rasterise
 
 
@@ -62,6 +63,8 @@ class Town:
     textures: np.ndarray
     heading: float  # of the streets, in radians
     pixel: float  # the ground pixel that its detail is made for
+    waves: Waves | None = None
+    cloud: Cloud | None = None
 
     @cached_property
     def mesh(self) -> Mesh:
