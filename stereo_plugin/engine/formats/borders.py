@@ -46,14 +46,15 @@ class Border:
                 window.slices, self.cell_size, self.zone.shape, strict=True
             )
         )
-        margin = self.zone[rows][:, cols]
-        if margin.any():
-            area = [downscale * side for side in (window.col, window.row, width, height)]
-            values = dataset.ReadAsArray(*area, None, len(cols), len(rows), band_list=self.bands)
-            colours = colours_of(values.reshape(-1, *margin.shape), self.palette)
-            margin &= _has_colour(colours, self.fill, self.tolerance)
-            margin = _grown(margin, math.ceil(REACH / spacing) if self.tolerance else 0)
-        margin = margin.reshape(height, samples, width, samples).any(axis=(1, 3))
+        if not self.zone[rows[0] : rows[-1] + 1, cols[0] : cols[-1] + 1].any():
+            return np.zeros(window.shape, bool)
+        area = [downscale * side for side in (window.col, window.row, width, height)]
+        values = dataset.ReadAsArray(*area, None, len(cols), len(rows), band_list=self.bands)
+        colours = colours_of(values.reshape(-1, len(rows), len(cols)), self.palette)
+        fine = self.zone[rows].take(cols, axis=1) & _has_colour(colours, self.fill, self.tolerance)
+        fine = _grown(fine, math.ceil(REACH / spacing) if self.tolerance else 0)
+        offsets = np.ndindex(samples, samples)
+        margin = np.logical_or.reduce([fine[row::samples, col::samples] for row, col in offsets])
         return _grown(margin, int(spacing > 1))
 
 
