@@ -22,6 +22,7 @@ mount -t proc proc "$root/proc"
 chroot "$root" /usr/bin/env -i -C /checkout "$@"
 """
 _MICROSOFT_RUNTIME = "ucrtbase,msvcp140,msvcp140_1,msvcp140_2,msvcp140_atomic_wait,vcruntime140"
+_UNUSED = "mscoree,mshtml,winedbg,winebus.sys"  # these open dialogs, or poll for devices
 _VARIABLES = {
     "HOME": "/root",
     "PATH": "/usr/bin",
@@ -29,7 +30,7 @@ _VARIABLES = {
     "LANG": "C.UTF-8",
     "WINEPREFIX": "/wine",
     "WINEDEBUG": "-all",
-    "WINEDLLOVERRIDES": f"{_MICROSOFT_RUNTIME},vcruntime140_1,vcomp140=n,b;mscoree,mshtml,winedbg=",
+    "WINEDLLOVERRIDES": f"{_MICROSOFT_RUNTIME},vcruntime140_1,vcomp140=n,b;{_UNUSED}=",
     "KMP_AFFINITY": "disabled",  # Wine lacks the calls that Intel's OpenMP binds threads with
 }
 _PASSED_ON = ("OMP_NUM_THREADS", "OMP_WAIT_POLICY", "NUMBA_NUM_THREADS")

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from stereo_plugin.engine.commands import doctor
-from stereo_plugin.engine.matching import devices
+from stereo_plugin.engine.matching import devices, self_check_cache
 from stereo_plugin.engine.matching.self_check import Disagreement
 from stereo_plugin.engine.matching.self_check_cache import SelfCheckCache
 from stereo_plugin.protocol.events import DeviceUsed, Note, ignore
@@ -39,8 +39,8 @@ class Machine:
 @pytest.fixture
 def machine(monkeypatch, tmp_path):
     machine = Machine()
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     for owner, name, value in [
+        (self_check_cache, "user_cache_path", lambda *_: tmp_path / "cache"),
         (torch.cuda, "is_available", lambda: True),
         (torch.cuda, "get_device_name", lambda device: machine.name),
         (torch.cuda, "get_device_capability", lambda device: machine.capability),
