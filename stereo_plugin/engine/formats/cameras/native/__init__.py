@@ -22,7 +22,7 @@ from . import (
     pix4d,
     sure,
 )
-from .parsing import head_of, understood
+from .parsing import head_of, refuse_large, understood
 from .unread import refuse_unread
 
 
@@ -54,6 +54,7 @@ FORMATS = (
     Format("orthority", r"\bfocal_len\W?\s*:", lenses=orthority.read_lenses),
     Format("OpenDroneMap", odm.LENS_SIGNATURE, lenses=odm.read_lenses),
 )
+_DOCUMENT_SUFFIXES = (".json", ".xml", ".yaml", ".yml")
 _COLMAP_BINARY = Format("COLMAP", "", colmap.read_cameras, colmap.read_lenses)
 
 
@@ -105,6 +106,8 @@ def _recognise(source: str) -> tuple[Path, Format | None]:
         return path, None
     format = _format_of(path)
     if format is None:
+        if path.suffix.lower() in _DOCUMENT_SUFFIXES:
+            refuse_large(path)
         refuse_unread(path, head_of(path))
     return path, format
 

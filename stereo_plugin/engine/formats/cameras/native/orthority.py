@@ -11,7 +11,6 @@ from ..lenses import DISTORTION, Lens
 from ..orientation import Exposure, Orientation
 from .parsing import number, numbers, read_json, read_text, two
 
-MAX_YAML_BYTES = 1 << 20
 _BROWN_MODELS = ("pinhole", "brown", "opencv")
 _BEYOND_BROWN = ("k4", "k5", "k6", "s1", "s2", "s3", "s4", "tx", "ty")
 _ENTRIES = {"type", "im_size", "focal_len", "sensor_size", "cx", "cy", *DISTORTION, *_BEYOND_BROWN}
@@ -29,7 +28,7 @@ def read_cameras(path: Path) -> Orientation:
 
 
 def read_lenses(path: Path) -> dict[str, Lens]:
-    content = yaml.safe_load(read_text(path, MAX_YAML_BYTES))
+    content = yaml.safe_load(read_text(path))
     cameras = {"": content} if "focal_len" in content else content
     return {str(name): _lens(camera) for name, camera in cameras.items()}
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree  # nosec B405: expat limits entities, and fetches none
+from xml.etree import ElementTree  # nosec B405
 
 import numpy as np
 import yaml
@@ -20,7 +20,8 @@ from ..poses import degrees_of
 
 Element = ElementTree.Element
 
-MAX_BYTES = 1 << 30
+_MAX_BYTES = 1 << 30
+_MAX_YAML_BYTES = 1 << 20  # its parser is slow
 _HEAD_LENGTH = 1 << 16
 _DAMAGE = (
     yaml.YAMLError,
@@ -61,13 +62,14 @@ def head_of(path: Path) -> str:
         return file.read(_HEAD_LENGTH)
 
 
-def read_text(path: Path, limit: int = MAX_BYTES) -> str:
+def read_text(path: Path) -> str:
     with open_text(path) as file:
-        refuse_large(path, limit)
+        refuse_large(path)
         return file.read()
 
 
-def refuse_large(path: Path, limit: int = MAX_BYTES) -> None:
+def refuse_large(path: Path) -> None:
+    limit = _MAX_YAML_BYTES if path.suffix.lower() in (".yaml", ".yml") else _MAX_BYTES
     if path.stat().st_size > limit:
         raise UserError(
             "too_large",
@@ -83,6 +85,7 @@ def read_json(path: Path, dropped: str = "") -> Any:
 
 
 def read_xml(path: Path) -> Element:
+    """Without its tie points. expat limits the growth of entities, and fetches none."""
     refuse_large(path)
     with path.open("rb") as file:
         for _, element in ElementTree.iterparse(file):  # nosec B314
