@@ -129,12 +129,16 @@ def _on_map(
     return poses.horizon_to_map(replace(cameras, crs=crs), angles)
 
 
+def read_lens_file(source: str) -> dict[str, Lens]:
+    """By the camera's name."""
+    lenses = native.read_lenses(source)
+    return read_lens_table(open_camera_table(source)) if lenses is None else lenses
+
+
 def _interior_files(options: CameraOptions, exposures: list[Exposure]) -> list[Lens]:
     if not options.interior:
         return [Lens()] * len(exposures)
-    lenses = native.read_lenses(options.interior)
-    if lenses is None:
-        lenses = read_lens_table(open_camera_table(options.interior))
+    lenses = read_lens_file(options.interior)
     used = {exposure.camera for exposure in exposures}
     if len(lenses) == len(used) == 1:
         return [*lenses.values()] * len(exposures)
