@@ -6,10 +6,12 @@ import struct
 import laspy
 import numpy as np
 import pyproj
+import pytest
 
 from stereo_plugin.engine.commands import evaluate as workflow
 from stereo_plugin.engine.core.grid import Grid
 from stereo_plugin.engine.formats.cog import write_cog
+from stereo_plugin.engine.formats.library import gdal
 from stereo_plugin.engine.formats.records import portable
 from stereo_plugin.protocol.events import ignore
 from stereo_plugin.protocol.jobs.evaluate import Evaluate
@@ -117,3 +119,7 @@ def brute_force(heights, cell, x, y, z, west=WEST, north=NORTH):
 
 def texts(messages):
     return " ".join(map(str, messages))
+
+
+def needs_driver(name):
+    return pytest.mark.skipif(not gdal.GetDriverByName(name), reason=f"this GDAL lacks {name}")

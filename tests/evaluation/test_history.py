@@ -20,6 +20,7 @@ from tests.evaluation.files import (
     WEST,
     box_wkt,
     evaluate,
+    needs_driver,
     texts,
     write_cloud,
     write_dsm,
@@ -51,6 +52,7 @@ def report_of(dsm, cloud, **options):
     return evaluate(dsm, cloud, report=str(page), **options), page.read_text("utf-8")
 
 
+@needs_driver("AAIGrid")
 def test_shifts_add_up_and_are_stated_everywhere(tmp_path, cloud):
     dsm = exported(write_dsm(tmp_path / "0.tif", FLAT - 1), "1.nc", shift=(0.25, 0, 0.75))
     dsm = exported(exported(dsm, "2.asc", height_unit="ft"), "3.tif", shift=(0, -0.125, 0.25))
@@ -98,8 +100,8 @@ def test_heights_above_a_dtm_need_a_reference_of_such_heights(tmp_path, cloud):
 
 def test_a_dem_of_unknown_datum_is_not_scored_on_a_new_one(tmp_path):
     region = Grid((5, 1, 0, 52, 0, -1), 8, 8, "EPSG:4258")
-    write_cog(tmp_path / "geoid.gtx", region, np.full((8, 8), 48, "float32"), driver="GTX")
-    geoid = f"+proj=longlat +ellps=GRS80 +geoidgrids={tmp_path / 'geoid.gtx'} +vunits=m"
+    write_cog(tmp_path / "geoid.tif", region, np.full((8, 8), 48, "float32"))
+    geoid = f"+proj=longlat +ellps=GRS80 +geoidgrids={tmp_path / 'geoid.tif'} +vunits=m"
     record = {"ortho_dem": write_dsm(tmp_path / "dem.tif", FLAT)}
     dsm = write_dsm(tmp_path / "0.tif", FLAT, record=record)
     dsm = exported(dsm, "1.tif", dsm_height_crs="ellipsoidal", height_crs=geoid)

@@ -11,7 +11,7 @@ from stereo_plugin.engine.formats.cog import RECORD_ITEM, read_record
 from stereo_plugin.engine.formats.library import gdal
 from stereo_plugin.protocol.events import ignore
 from stereo_plugin.protocol.jobs.export import Export
-from tests.evaluation.files import evaluate, texts
+from tests.evaluation.files import evaluate, needs_driver, texts
 
 
 @pytest.fixture
@@ -50,6 +50,7 @@ def test_todays_scores_hold_every_key_and_figure_of_the_release(release):
     assert_holds(new, old)
 
 
+@needs_driver("AAIGrid")
 def test_an_old_export_keeps_its_history_and_a_new_one_drops_the_paths(release):
     output = release / "delivery" / "new.asc"
     export.run(Export(dsm=str(release / "shifted.tif"), output=str(output)), ignore)

@@ -47,7 +47,7 @@ def test_failure_leaves_only_the_old_file(output):
 
 def test_an_input_is_refused_under_any_name(output):
     link = output.with_name("link.tif")
-    link.symlink_to(output)
+    link.hardlink_to(output)  # Windows keeps symbolic links for administrators
     inputs = [None, f"{output}|layername=a"]
     with pytest.raises(UserError, match="also an input"), Outputs(inputs) as outputs:
         outputs.claim(link)
