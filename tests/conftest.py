@@ -20,6 +20,7 @@ def pytest_configure(config):
     folder = tempfile.TemporaryDirectory()
     config.add_cleanup(folder.cleanup)
     os.environ["STEREO_DSM_TEST_LOCK_LOG"] = str(Path(folder.name, "log"))
+    os.environ["STEREO_DSM_CACHE"] = str(Path(folder.name, "cache"))
     os.environ["STEREO_DSM_TEST_PROCESS"] = str(os.getpid())
     if sys.platform == "linux":
         search_path = [str(FILE_LOCKS), os.environ.get("PYTHONPATH")]

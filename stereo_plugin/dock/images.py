@@ -13,6 +13,7 @@ from ..protocol.events import Result
 from ..protocol.jobs.calibration import CalibrationJob
 from ..protocol.jobs.cameras import ListCameras
 from ..protocol.jobs.match import MatcherJob
+from ..protocol.jobs.orient import Orient
 from ..protocol.jobs.parallax import Parallax
 from ..protocol.jobs.sample import MakeSample
 from ..protocol.jobs.survey import SurveyJob
@@ -53,7 +54,15 @@ class ImagesPanel(Panel):
 
         sample = Action("sample", tr("Load sample project"), self._sample_jobs, self._show_sample)
         self.check_again = push_button(tr("Check again"), survey.check)
-        self.footer.addLayout(row_of(self.button(sample), self.check_again))
+        orient = Action(
+            "orient",
+            tr("Orient"),
+            self._orient_jobs,
+            self._show_orientation,
+            survey.missing,
+            help=translate(Orient.description),
+        )
+        self.footer.addLayout(row_of(self.button(sample), self.check_again, self.button(orient)))
         label = tr("Preview the file and map its columns")
         columns = Action(
             "columns", label, self._preview_jobs, self._ask_columns, self._missing_file
@@ -62,7 +71,9 @@ class ImagesPanel(Panel):
         self.without_cameras = self._no_cameras_box()
         self.form.main.insertRow(1, self.check_notice)
         self.form.main.insertRow(3, self.without_cameras)
-        self.add(self.form, self.summary)
+        control = QGroupBox(tr("Control"))
+        QVBoxLayout(control).addWidget(self.calibration)
+        self.add(self.form, control, self.summary)
 
         survey.checked.connect(self._show_check)
         self.calibration.changed.connect(self._show_check)
@@ -86,9 +97,7 @@ class ImagesPanel(Panel):
             self._survey.missing_images,
             help=translate(Parallax.description),
         )
-        column = QVBoxLayout(box)
-        column.addWidget(self.calibration)
-        column.addLayout(row_of(self.type_positions, self.button(parallax)))
+        QVBoxLayout(box).addLayout(row_of(self.type_positions, self.button(parallax)))
         return box
 
     def _show_check(self) -> None:
@@ -104,6 +113,10 @@ class ImagesPanel(Panel):
                 "the places that the images were taken from."
             )
             self.check_notice.display(why, Tone.WARNING)
+        elif survey.awaits_orientation():
+            self.check_notice.display(
+                tr("The cameras will be found from the images, by Orient or by Reconstruct.")
+            )
         elif survey.problem:
             is_open = survey.problem.code == "kind_unclear"
             self.check_notice.display(
@@ -119,7 +132,7 @@ class ImagesPanel(Panel):
             )
         self.check_again.setEnabled(bool(survey.problem or survey.result))
         if not survey.is_checking():
-            self.without_cameras.setVisible(survey.has_no_cameras() or calibrates)
+            self.without_cameras.setVisible(survey.has_no_cameras())
         self.type_positions.setEnabled(survey.result is not None)
         self._show_cameras(survey.result.values["images"] if survey.result else [])
         self._draw_footprints()
@@ -175,6 +188,14 @@ class ImagesPanel(Panel):
 
         dialog.accepted.connect(lambda: self.run_or_show_error(adopt))
         dialog.open()
+
+    def _orient_jobs(self) -> list[Job]:
+        return [self._survey.job(Orient, output=str(self.session.new_path("cameras", ".csv")))]
+
+    def _show_orientation(self, job: Orient, result: Result) -> None:
+        self.show_summary(result.summary)
+        self.reveal(self.summary)
+        self._survey.check()
 
     def _parallax_jobs(self) -> list[Job]:
         return [self._survey.job(Parallax, output=str(self.session.new_path("parallax", ".tif")))]

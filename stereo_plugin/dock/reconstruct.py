@@ -109,6 +109,8 @@ class ReconstructPanel(Panel):
         use_as_terrain(surface)
         self.show_summary(result.summary)
         self.session.surface_made.emit(surface)
+        if self._survey.awaits_orientation():
+            self._survey.check()
         if references := self._survey.value("calibrate_on"):
             self.session.references_suggested.emit(references)
 

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 from qgis.PyQt.QtCore import QObject, QTimer, pyqtSignal
 
 from ..protocol.events import Failure, Result
-from ..protocol.jobs.calibration import CalibrationJob
 from ..protocol.jobs.check import Check
+from ..protocol.jobs.evaluate import ReferenceJob
 from ..protocol.messages import UserError
 from ..protocol.options import Job
 from ..translation import tr
@@ -20,6 +20,9 @@ from .session import Session
 J = TypeVar("J", bound=Job)
 
 _SETTLE_MILLISECONDS = 500
+# What takes minutes is left to a run that shows its progress.
+_QUICK_CHECK = {"keep_going": True, "quick": True, "calibrate_on": ()}
+_REFERENCE_OPTIONS = option_names(ReferenceJob) | {"calibrate_on"}
 
 
 class SurveyCheck(QObject):
@@ -37,7 +40,7 @@ class SurveyCheck(QObject):
 
     def include(self, form: Form) -> Form:
         self._forms.append(form)
-        for name in form.fields.keys() & option_names(Check) - option_names(CalibrationJob):
+        for name in form.fields.keys() & option_names(Check) - _REFERENCE_OPTIONS:
             form[name].changed.connect(self.check)
         return form
 
@@ -54,6 +57,9 @@ class SurveyCheck(QObject):
     def has_no_cameras(self) -> bool:
         return self.problem is not None and self.problem.code == "no_cameras"
 
+    def awaits_orientation(self) -> bool:
+        return self.problem is not None and self.problem.code == "not_oriented"
+
     def missing_images(self) -> str:
         return "" if self.value("images") else tr("Tick the overlapping images under Images.")
 
@@ -61,7 +67,7 @@ class SurveyCheck(QObject):
         if self.has_no_cameras():
             advice = tr("Give the cameras under Images, or calibrate on LiDAR there.")
             return "" if self.value("calibrate_on") else advice
-        if self.problem:
+        if self.problem and not self.awaits_orientation():
             return tr("The check has found a problem; see Images.")
         return self.missing_images()
 
@@ -84,7 +90,7 @@ class SurveyCheck(QObject):
 
     def _start_check(self) -> None:
         try:
-            self._run = Run(self._job(Check, None, {"keep_going": True, "calibrate_on": ()}), self)
+            self._run = Run(self._job(Check, None, _QUICK_CHECK), self)
         except UserError as error:
             self._store_outcome(Failure(error.code, error.message))
             return

@@ -142,12 +142,8 @@ def test_lidar_without_a_ground_class_needs_the_dem(small_town, tmp_path):
     assert refusal(files, tmp_path).code == "calibration_no_ground"
 
 
-def test_raw_frames_are_refused(small_town, tmp_path):
-    assert refusal(small_town, tmp_path, images=small_town.frames).code == "not_orthophotos"
-
-
-def test_cameras_and_calibration_exclude_each_other(small_town, tmp_path):
-    assert refusal(small_town, tmp_path, cameras=small_town.cameras).code == "bad_option"
+def test_raw_frames_without_a_place_are_refused(small_town, tmp_path):
+    assert refusal(small_town, tmp_path, images=small_town.frames).code == "no_cameras"
 
 
 def test_the_reference_is_never_written_over(small_town, tmp_path):

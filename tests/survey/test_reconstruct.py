@@ -210,7 +210,11 @@ def test_pairs_are_aligned_and_fused_and_a_cloud_stops_none(build, assert_true, 
         moved.SetGeoTransform([west + 0.4, *rest])
     notes = []
     values = build(
-        notes.append, images=files.orthophotos, cameras=files.cameras, ortho_dem=files.dtm
+        notes.append,
+        images=files.orthophotos,
+        cameras=files.cameras,
+        ortho_dem=files.dtm,
+        adjust=False,
     )
     warnings = [str(note.message) for note in notes if isinstance(note, Note) and note.warning]
     assert len(warnings) == 3 and all(clouded.name in text for text in warnings)

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
 
-from ..core.cameras import CameraSet
+from ...protocol.messages import Message
+from ..core.cameras import CameraRecord, CameraSet
 from ..core.grid import Bounds
 from ..formats import crs as systems
 from ..formats.heights import HeightRaster
 from ..formats.images import Image
-from ..geometry.ortho import CameraCentre, OrthoView, UnknownCamera
+from ..geometry.ortho import CameraCentre, OrthoView, RpcRays, UnknownCamera
 from ..geometry.terrain import Terrain
-from ..geometry.views import Sensor
+from ..geometry.views import Sensor, View
 from .area import AreaOfInterest
 from .options import BlockOptions, Imagery
 from .ortho_dem import HeightArray, OrthoDem
@@ -35,6 +37,7 @@ class Block:
     options: BlockOptions
     cameras: CameraSet | None  # None for RPCs, and for cameras that are yet to be found
     ortho_dem: HeightRaster | HeightArray | None = None
+    left_out: tuple[tuple[str, Message], ...] = ()  # the sources of other images, and why
 
     @property
     def height_scale(self) -> float:
@@ -51,6 +54,16 @@ class Block:
         records = [self.cameras and self.cameras.record, dem_record]
         fits = [record["calibration"] for record in records if record and "calibration" in record]
         return max(fits, key=lambda fit: "blocks" in fit, default=None)
+
+    @property
+    def left_out_record(self) -> list[dict[str, Any]]:
+        return [{"image": source, "reason": why} for source, why in self.left_out]
+
+    @property
+    def is_height_checked(self) -> bool:
+        """Whether the cameras were fitted to ground control or to a reference surface."""
+        record = (self.cameras and self.cameras.record) or {}
+        return "calibration" in record or "control" in record
 
     @cached_property
     def dem(self) -> OrthoDem | None:
@@ -81,25 +94,55 @@ class Block:
         return self.photos[indices[0]], self.photos[indices[1]]
 
     def camera_name(self, index: int) -> str:
-        return self.cameras.records[index].name if self.cameras else "RPC"
+        record = self.cameras.records[index] if self.cameras else None
+        if record is None or record.centre is None:
+            return "RPC"
+        return self.images[index].name if record.name == self.images[index].source else record.name
+
+    def with_views(self, views: Sequence[View], record: dict[str, Any] | None = None) -> Block:
+        """The same images with other sensor models, and the `record` of what those came from."""
+        metre = 1 / systems.metres_per_unit(self.crs)
+        records = [
+            view.camera_record(image.source, metre)
+            for view, image in zip(views, self.images, strict=True)
+        ]
+        record = ((self.cameras and self.cameras.record) or {}) | (record or {}) or None
+        return replace(
+            self,
+            cameras=CameraSet(
+                records, self.crs, "degrees", True, record, self.options.earth_curvature
+            ),
+        )
+
+    def without(self, reasons: Mapping[int, Message]) -> Block:
+        """Less some images, each with the reason that it is left out."""
+        kept = [index for index in range(len(self.images)) if index not in reasons]
+        cameras = self.cameras and replace(
+            self.cameras, records=[self.cameras.records[index] for index in kept]
+        )
+        dropped = [(self.images[index].source, why) for index, why in reasons.items()]
+        images, left_out = [self.images[index] for index in kept], (*self.left_out, *dropped)
+        return replace(self, images=images, cameras=cameras, left_out=left_out)
 
     def _photo(self, index: int, image: Image) -> Photo:
         cameras, crs = self.cameras, self.crs
-        if self.imagery is Imagery.SATELLITE:
-            return Photo(image, rpc_view(image, crs))
+        record = cameras.records[index] if cameras else CameraRecord(image.name, None)
+        offset = record.pixel_offset or (0.0, 0.0)
         if self.imagery is Imagery.FRAMES:
             assert cameras is not None  # nosec B101
-            curved = self.options.earth_curvature
-            return Photo(image, frame_view(cameras.records[index], cameras, crs, curved))
+            return Photo(image, frame_view(record, cameras, crs, self.options.earth_curvature))
+        # Offsets that were fitted to the ground already hold the step to its height datum.
+        rpc_crs = systems.horizontal(crs) if self.is_height_checked else crs
+        if self.imagery is Imagery.SATELLITE:
+            return Photo(image, replace(rpc_view(image, rpc_crs), pixel_offset=offset))
         assert image.grid is not None  # nosec B101
         sensor: Sensor = UnknownCamera()
-        if cameras:
-            sensor = CameraCentre(centre_of(cameras.records[index], cameras, crs))
+        if cameras and record.centre:
+            sensor = CameraCentre(centre_of(record, cameras, crs))
         elif image.rpc:
-            sensor = rpc_view(image, crs)
+            sensor = RpcRays(rpc_view(image, systems.horizontal(crs)))
         there = partial(systems.transform_xy, crs, image.grid.crs)
         back = partial(systems.transform_xy, image.grid.crs, crs)
-        view = OrthoView(
-            image.grid, sensor, self.projection_surface or Terrain.level(0), there, back
-        )
+        surface = self.projection_surface or Terrain.level(0)
+        view = OrthoView(image.grid, sensor, surface, there, back, offset)
         return PhotoOnDem(image, view, self.dem) if self.dem else Photo(image, view)

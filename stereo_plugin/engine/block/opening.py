@@ -11,7 +11,7 @@ import numpy as np
 from ...protocol.messages import UserError
 from ..core.cameras import CameraSet
 from ..formats import crs as systems
-from ..formats.cameras import CameraOptions, read_cameras
+from ..formats.cameras import CameraOptions, left_out_of, read_cameras
 from ..formats.heights import open_heights
 from ..formats.images import Image, list_images, open_image
 from .block import Block
@@ -57,18 +57,30 @@ def open_images(named: Iterable[str], options: BlockOptions) -> list[Image]:
 def open_block(
     images: list[Image], options: BlockOptions, camera_options: CameraOptions, calibrating: bool
 ) -> Block:
-    """With `calibrating`, orthophotos may lack their cameras and their DEM."""
+    """Raw frames may lack their cameras. With `calibrating`, so may orthophotos, and their DEM."""
     imagery = _imagery(images, options, calibrating)
-    cameras = None
-    if options.cameras:
-        cameras = read_cameras(camera_options, images, imagery is Imagery.FRAMES)
-        options = replace(options, earth_curvature=True) if cameras.earth_curvature else options
-    stated = cameras.crs if cameras and systems.vertical_datum(cameras.crs) else None
-    heights = stated if cameras or calibrating else systems.ELLIPSOIDAL
-    crs = _map_crs(images[0], imagery, cameras, options.crs)
-    crs = systems.with_heights(crs, options.height_crs or heights)
     dem = open_heights(absolute(options.ortho_dem)) if options.ortho_dem else None
-    return Block(imagery, images, crs, options, cameras, dem)
+    block, cameras = Block(imagery, images, "", options, None, dem), None
+    if options.cameras:
+        block = block.without(left_out_of(options.cameras, [image.source for image in images]))
+        cameras = read_cameras(camera_options, block.images, imagery is Imagery.FRAMES)
+        options = replace(options, earth_curvature=True) if cameras.earth_curvature else options
+    elif imagery is Imagery.FRAMES:
+        return block  # its CRS is found with its cameras
+    has_rpcs = block.has_cameras and not (cameras and cameras.records[0].centre)
+    if cameras and not (has_rpcs or cameras.records[0].centre):
+        raise UserError(
+            "mixed_images",
+            "{file} holds corrections for RPCs, and {image} has none. Give its cameras instead.",
+            file=options.cameras,
+            image=next(image.source for image in images if not image.rpc),
+        )
+    imagery = Imagery.SATELLITE if has_rpcs and imagery is Imagery.FRAMES else imagery
+    block = replace(block, imagery=imagery, options=options, cameras=cameras)
+    stated = cameras.crs if cameras and systems.vertical_datum(cameras.crs) else None
+    heights = systems.ELLIPSOIDAL if has_rpcs and not block.is_height_checked else stated
+    crs = _map_crs(images[0], imagery, cameras, options.crs)
+    return replace(block, crs=systems.with_heights(crs, options.height_crs or heights))
 
 
 def _imagery(images: Sequence[Image], options: BlockOptions, calibrating: bool) -> Imagery:
@@ -79,19 +91,21 @@ def _imagery(images: Sequence[Image], options: BlockOptions, calibrating: bool) 
     has_rpcs = all(image.rpc for image in images)
     if len(placed) == len(images) and not options.frames:
         refuse_mosaics(images)
-    if not (options.cameras or has_rpcs or calibrating) and any(image.rpc for image in images):
+    lacks_cameras = not (options.cameras or has_rpcs)
+    if lacks_cameras and any(image.rpc for image in images):
         raise UserError(
             "mixed_images",
             "{image} has no RPCs, unlike other images here. Leave it out, or copy its RPC file.",
             image=next(image.source for image in images if not image.rpc),
         )
-    if not (options.cameras or has_rpcs or calibrating):
+    are_orthophotos = claims[0] or claims[1] or (placed and not options.frames)
+    if lacks_cameras and are_orthophotos and not calibrating:
         raise UserError(
             "no_cameras",
             "Parallax becomes height only through the places that the images were taken from. "
             "Give the orientation file with --cameras.",
         )
-    if claims[0] or claims[1] or calibrating:
+    if claims[0] or claims[1] or (lacks_cameras and are_orthophotos):
         if len(placed) < len(images):
             raise UserError(
                 "not_orthophotos",
@@ -107,7 +121,7 @@ def _imagery(images: Sequence[Image], options: BlockOptions, calibrating: bool) 
             "on with --ortho-dem or --ortho-height; if it is a raw image, give --frames.",
             image=placed[0].source,
         )
-    return Imagery.FRAMES if options.cameras else Imagery.SATELLITE
+    return Imagery.SATELLITE if has_rpcs and not options.cameras else Imagery.FRAMES
 
 
 def _map_crs(first: Image, imagery: Imagery, cameras: CameraSet | None, asked: str | None) -> str:

@@ -19,7 +19,7 @@ from ..formats.layer_files import add_feature, check_layer_file, new_layer_file
 from ..formats.library import ogr, spatial_reference
 from ..formats.outputs import Outputs
 from ..formats.polygons import Polygons
-from ..orientation.placement import QUICK_PIXELS, PlacedBlock
+from ..orientation.placement import PlacedBlock, is_small
 from ..orientation.selection import PairSelection, select_pairs
 from ..orientation.stage import MisfitError
 from ..surface.estimates import Estimate, height_precision
@@ -33,25 +33,24 @@ def run(job: Check, report: Report) -> Result:
         check_layer_file(job.footprints, _LAYER)
     images: list[Image] = []
     caller = Caller(report)
-    block = with_sensors = placed = selection = estimate = problem = None
+    block = with_sensors = oriented = placed = selection = estimate = problem = None
     with Outputs(source_files(job)) as outputs:
         draft = outputs.claim(job.footprints) if job.footprints else None
         try:
             images = images_of(job)
             block = block_of(job, images)
             with_sensors = block if block.has_cameras and block.photos else None
-            oriented = orient_block(job, block, caller)
+            oriented = orient_block(job, block, caller, job.quick)
             # A large block is judged by a sample of its pairs, to answer in seconds.
-            is_small = sum(image.width * image.height for image in images) <= QUICK_PIXELS
             selection = (
                 select_pairs(oriented.placed, caller)
-                if is_small
+                if is_small(block)
                 else PairSelection.of(oriented.placed)
             )
             placed = selection.placed
             estimate = Estimate.of(placed, job.resolution, job.model)
             summary = [Message("The survey can be reconstructed."), *estimate.summary(placed)]
-            summary += [*oriented.summary, *selection.warnings]
+            summary += [*oriented.result.lines, *oriented.result.warnings, *selection.warnings]
         except UserError as error:
             if not job.keep_going:
                 raise
@@ -73,11 +72,13 @@ def run(job: Check, report: Report) -> Result:
             for index, (image, area) in enumerate(zip(images, footprints, strict=True))
         ],
         "pairs": [_pair(placed, pair) for pair in placed.pairs] if placed else [],
+        "orientation": oriented and oriented.result.record,
         "left_out": selection.left_out_record if selection else [],
         "overlap": overlap and overlap.wkt,
         "overlap_km2": estimate and estimate.overlap_km2,
         "resolution": estimate and estimate.resolution,
         "height_precision": estimate and estimate.height_precision,
+        "height_precision_m": estimate and estimate.height_precision_m,
         "estimated_seconds": estimate and estimate.seconds,
         "estimated_bytes": estimate and estimate.disk_bytes,
         "footprints": job.footprints,
@@ -93,7 +94,7 @@ def _footprints(
     if placed:
         return horizontal(placed.block.crs), list(placed.footprints.areas)
     grids = [image.grid for image in images]
-    crs = horizontal(block.crs if block else next((g.crs for g in grids if g), ""))
+    crs = horizontal((block and block.crs) or next((g.crs for g in grids if g), ""))
     return crs, [Polygons.from_bounds(g.bounds, g.crs).to_crs(crs) if g else None for g in grids]
 
 

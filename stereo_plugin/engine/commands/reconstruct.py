@@ -25,7 +25,7 @@ from ..surface.estimates import Estimate
 from ..surface.point_cloud import check_point_file
 from ..surface.record import surface_record
 from ..surface.writing import Measured, SurfaceFiles, write_surface
-from .survey import block_of, orient_block, source_files
+from .survey import block_of, claim_orientation_files, orient_block, source_files
 
 
 def run(job: Reconstruct, report: Report) -> Result:
@@ -52,8 +52,9 @@ def run(job: Reconstruct, report: Report) -> Result:
             raise UserError("input_changed", "An input was changed during the run. Start it again.")
 
         surface = fuse_tiles(selection, grid, tiles.by_pair, workers.device, report)
-        record = surface_record(selection, surface, estimate, job.model)
-        record = portable(record | orientation_files.write(oriented.placed.block), job.output)
+        orientation_files = orientation_files.write_changed(oriented.result)
+        record = surface_record(oriented.result, selection, surface, estimate, job.model)
+        record = portable(record | orientation_files.drafts, job.output)
         measured = write_surface(files, surface, record)
         if not measured.cells:
             work.discard()
@@ -62,7 +63,7 @@ def run(job: Reconstruct, report: Report) -> Result:
     values = _values(job, selection, estimate, measured, record) | orientation_files.places
     return Result(
         values | {"resumed_tiles": tiles.resumed},
-        [_summary(values), *oriented.summary, *_left_out(selection)],
+        [_summary(values), *oriented.result.lines, *_left_out(selection)],
     )
 
 
@@ -74,13 +75,12 @@ def _claim(job: Reconstruct, outputs: Outputs) -> tuple[SurfaceFiles, Orientatio
     if job.points:
         check_point_file(job.points)
     rasters = outputs.claim(job.output), outputs.claim(_beside(job, "quality.tif"))
-    lacks_ground = job.calibrate_on and not job.ortho_dem and job.ortho_height is None
-    return SurfaceFiles(*rasters, outputs.claim(job.points) if job.points else None), (
-        OrientationFiles.claim(
-            outputs,
-            cameras=_beside(job, "cameras.csv") if job.calibrate_on else None,
-            ortho_dem=_beside(job, "ground.tif") if lacks_ground else None,
-        )
+    cameras = _beside(job, "cameras.csv")
+    is_given = job.cameras and Path(job.cameras).resolve() == Path(cameras).resolve()
+    ground = _beside(job, "ground.tif")
+    return (
+        SurfaceFiles(*rasters, outputs.claim(job.points) if job.points else None),
+        claim_orientation_files(job, outputs, None if is_given else cameras, ground),
     )
 
 
@@ -134,13 +134,21 @@ def _values(
         "overlap_km2": estimate.overlap_km2,
         "coverage_percent": 100 * share,
         "height_range": measured.height_range,
-        **{key: record[key] for key in ("pairs", "left_out", "calibration") if key in record},
+        **{
+            key: record[key]
+            for key in ("pairs", "left_out", "orientation", "calibration")
+            if key in record
+        },
     }
 
 
 def _left_out(selection: PairSelection) -> list[Message]:
-    count = len(selection.left_out)
-    return [Message("Pairs left out: {count}. The DSM records why.", count=count)] if count else []
+    count = len(selection.left_out_record)
+    return (
+        [Message("Images or pairs left out: {count}. The DSM records why.", count=count)]
+        if count
+        else []
+    )
 
 
 def _summary(values: dict[str, Any]) -> Message:

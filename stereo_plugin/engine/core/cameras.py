@@ -25,7 +25,9 @@ class CameraRecord:
     centre: tuple[float, float, float] | None
     angles: tuple[float, float, float] | None = None  # omega, phi, kappa, in the set's unit
     interior: Interior | None = None
-    pixel_offset: tuple[float, float] | None = None  # the column and row to add to what RPCs give
+    pixel_offset: tuple[float, float] | None = (
+        None  # the column and row added to RPCs or a georeference
+    )
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from ...protocol.events import Note, Progress
 from ...protocol.messages import Message
+from ..block.fingerprint import fingerprint
 from ..core.grid import Grid
 from ..orientation.selection import PairSelection
 from ..surface.coarse_match import CoarseMatch
-from .fingerprint import fingerprint
 from .tasks import CoarseTask, StoredTile, Task, TileTask
 from .work_folder import WorkFolder, is_finished
 from .workers import Workers

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
-from ..core.cameras import Interior
+from ..core.cameras import CameraRecord, Interior
 from .terrain import along_ray
 from .views import STEEPEST_SLOPE, View, invert, slope_of, times
+
+# The errors of direct georeferencing. Mostly their ratio counts: it decides what gives way.
+_POSITION_PRIOR_M = 1.0
+_ANGLE_PRIOR = np.radians(0.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +40,33 @@ class FrameView(View):
     @property
     def optical_axis(self) -> np.ndarray:
         return self.rotation[:, 2]
+
+    def priors(self, metre: float) -> np.ndarray:
+        """A shift, and a rotation vector in map axes."""
+        return np.repeat([_POSITION_PRIOR_M * metre, _ANGLE_PRIOR], 3)
+
+    @property
+    def lens(self) -> Hashable:
+        return self.interior.focal_px, self.interior.distortion
+
+    @property
+    def lens_priors(self) -> np.ndarray:
+        """The focal length and the principal point in focal lengths; k1, k2, p1 and p2."""
+        return np.array([0.005, 0.003, 0.003, 0.05, 0.05, 0.002, 0.002])
+
+    def corrected(self, corrections: np.ndarray) -> FrameView:
+        shift, turn, pinhole, distortion = np.split(corrections, [3, 6, 9])
+        old = self.interior
+        focal, cx, cy = ((old.focal_px, old.cx_px, old.cy_px) + pinhole * old.focal_px).tolist()
+        terms = tuple((old.distortion + np.append(distortion, 0)).tolist())
+        rotation = Rotation.from_rotvec(turn).as_matrix() @ self.rotation
+        interior = Interior(focal, cx, cy, old.aspect, terms)
+        return FrameView(self.centre + shift, rotation, interior, self.curvature)
+
+    def camera_record(self, name: str, metre: float) -> CameraRecord:
+        angles = Rotation.from_matrix(self.rotation).as_euler("XYZ", degrees=True)
+        centre = self.centre / (1, 1, metre)
+        return CameraRecord(name, tuple(centre.tolist()), tuple(angles.tolist()), self.interior)
 
     def looks_down(self, pixels: np.ndarray) -> np.ndarray:
         below = self.pixel_to_world(pixels, self.centre[2] - 1)

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..core.cameras import CameraRecord
 from .terrain import Terrain
 from .views import Pointing, View, at_height, invert, slope_of
 
 Reprojection = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
+_OFFSET_PRIOR_PX = 10.0
 _POLYNOMIALS = ("SAMP_NUM", "LINE_NUM", "SAMP_DEN", "LINE_DEN")
 
 
@@ -63,11 +65,21 @@ class RpcView(View):
     geographic_to_map: Reprojection
     metres_per_unit: float
     undulation: Terrain  # the height of the map's datum above the RPCs' ellipsoid
+    pixel_offset: tuple[float, float] = (0.0, 0.0)  # added to what the RPCs give
 
     @property
     def pointing(self) -> Pointing:
         """A satellite's error is a large, harmless shift. The pairs of a triplet stay together."""
         return Pointing(largest_y_parallax_px=40.0, left_share=0.0)
+
+    def priors(self, metre: float) -> np.ndarray:
+        return np.full(2, _OFFSET_PRIOR_PX)
+
+    def corrected(self, corrections: np.ndarray) -> RpcView:
+        return replace(self, pixel_offset=tuple((self.pixel_offset + corrections).tolist()))
+
+    def camera_record(self, name: str, metre: float) -> CameraRecord:
+        return CameraRecord(name, None, pixel_offset=self.pixel_offset)
 
     def place(self, middle: np.ndarray) -> np.ndarray:
         return self.pixel_to_world(middle, self.ground_guesses(self)[0])
@@ -82,10 +94,10 @@ class RpcView(View):
     def world_to_pixel(self, points: np.ndarray) -> np.ndarray:
         place = self.map_to_geographic(points[..., 0], points[..., 1])
         metres = (points[..., 2] + self.undulation.height_at(points)) * self.metres_per_unit
-        return self.rpc.geographic_to_pixel(np.stack([*place, metres], axis=-1))
+        return self.rpc.geographic_to_pixel(np.stack([*place, metres], axis=-1)) + self.pixel_offset
 
     def pixel_to_world(self, pixels: np.ndarray, height: np.ndarray | float) -> np.ndarray:
-        undulation = np.nanmean(self.undulation.heights)
+        pixels, undulation = pixels - self.pixel_offset, np.nanmean(self.undulation.heights)
         # A geoid slopes so little that one refinement is exact.
         for _ in range(1 if self.undulation.is_level else 2):
             place = self.rpc.pixel_to_geographic(

@@ -13,6 +13,7 @@ _SIDE = 2 * _RADIUS + 1
 _LEAST_CORRELATION = 0.7
 _LEAST_LEAD = 1.4  # how much more dissimilar the runner-up must be
 _BATCH = 128
+_GRADIENT, _ROW_GRADIENT = 0.25, 0.03  # of displacement, from relief and from wrong cameras
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,13 +22,19 @@ class Ties:
     right: np.ndarray
     tried: int
 
-    def agreeing(self) -> Ties:
-        """Those that are displaced much like two of their neighbours."""
+    def agreeing(self, rectified: bool = True) -> Ties:
+        """Those that are displaced much like two of their neighbours.
+
+        In `rectified` images, relief changes the displacement along the rows only.
+        """
         if len(self.left) < 3:
             return Ties(self.left[:0], self.right[:0], self.tried)
         distances, nearest = spatial.KDTree(self.left).query(self.left, min(7, len(self.left)))
         shifts = self.right - self.left
-        allowed = 1 + distances.clip(max=5 * _SIDE)[..., None] * (0.25, 0.03)
+        allowed = 1 + distances.clip(max=5 * _SIDE)[..., None] * (
+            _GRADIENT,
+            _ROW_GRADIENT if rectified else _GRADIENT,
+        )
         alike = (np.abs(shifts[nearest] - shifts[:, None]) <= allowed).all(axis=-1)
         # ReferenceSites that overlap make the same mistakes.
         kept = (alike & (distances > _RADIUS)).sum(axis=1) >= 2

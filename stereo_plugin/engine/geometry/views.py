@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 import numpy as np
 
+from ..core.cameras import CameraRecord
 from .terrain import Terrain
 
 Mapping = Callable[[np.ndarray], np.ndarray]
@@ -42,6 +43,20 @@ class Sensor(ABC):
     def ray_slope(self, points: np.ndarray) -> np.ndarray:
         """dx/dz and dy/dz (..., 2) of the rays through points (..., 3)."""
 
+    def priors(self, metre: float) -> np.ndarray:
+        """The usual size of each correction that a block adjustment may make to this sensor.
+
+        `metre` is in map units.
+        """
+        return np.empty(0)
+
+    def corrected(self, corrections: np.ndarray) -> Sensor:
+        return self
+
+    def camera_record(self, name: str, metre: float) -> CameraRecord:
+        """What a camera file must hold to give this sensor. Angles are in degrees."""
+        return CameraRecord(name, None)
+
 
 class View(Sensor):
     """An image's geometry. Pixels are (..., 2) as (col, row); NaN marks what cannot be seen."""
@@ -60,6 +75,19 @@ class View(Sensor):
     def place(self, middle: np.ndarray) -> np.ndarray:
         """A point (x, y, z) that locates the image before its ground is known."""
         return self.position
+
+    @abstractmethod
+    def corrected(self, corrections: np.ndarray) -> View: ...
+
+    @property
+    def lens(self) -> Hashable:
+        """Equal for the images that share `lens_priors`."""
+        return None
+
+    @property
+    def lens_priors(self) -> np.ndarray:
+        """As `priors`, for the corrections that follow those."""
+        return np.empty(0)
 
     @property
     def optical_axis(self) -> np.ndarray:

@@ -26,6 +26,7 @@ _LARGEST_RESIDUAL_PX = 1.0  # of y-parallax, after its smooth part is removed
 _LARGEST_TWIST = 0.03  # radians
 _LARGEST_SWEEP = 4000  # pixels each way; beyond it the cameras look nearly level
 _SWEEP_TIES = 600
+WIDEST_REACH = 96  # pixels of a thumbnail
 _CLOSEST_TIES = 8  # pixels
 
 
@@ -76,6 +77,13 @@ def measure_ties(photos: Photos, height: float, downscale: int) -> PairTies:
         error <= limit and residual <= _LARGEST_RESIDUAL_PX and y_parallax.twist <= _LARGEST_TWIST
     )
     return PairTies(height, ground, seen, gsd, y_parallax, error, residual, fits)
+
+
+def rough_ground(photos: Photos, height: float) -> np.ndarray:
+    """Points (n, 3) of the ground, even where the cameras are degrees off."""
+    seen = _sweep(photos, height, WIDEST_REACH)
+    ground, _ = triangulate(photos[LEFT].view, photos[RIGHT].view, seen)
+    return ground[np.isfinite(parallax_rate(photos[LEFT].view, photos[RIGHT].view, ground)).all(-1)]
 
 
 def _sweep(photos: Photos, height: float, reach: int) -> np.ndarray:

@@ -77,7 +77,9 @@ class OrthoPair:
     def ties(self, grid: Grid, reach: int, spacing: int) -> np.ndarray:
         """Where each image shows sparse points, [2, n, xy], up to `reach` rows apart."""
         tall = Window(0, -reach, grid.width, grid.height + 2 * reach)
-        return tie_points(self.photos, MapPlane(grid), (grid.window, tall), spacing)[..., :2]
+        return tie_points(
+            self.photos, MapPlane(grid, Terrain.level(0)), (grid.window, tall), spacing
+        )[..., :2]
 
     def parallax(
         self, grid: Grid, matcher: Matcher, search: tuple[int, int] | None = None

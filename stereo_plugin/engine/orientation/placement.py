@@ -20,7 +20,7 @@ from ..geometry.terrain import Terrain
 from .neighbours import first_trials
 from .pair_ties import PairTies, measure_ties
 
-QUICK_PIXELS = 300e6  # what a check may read whole, beyond the pairs that it samples
+_QUICK_PIXELS = 300e6  # what a check may read whole, beyond the pairs that it samples
 _SAMPLED_PAIRS = 6
 _GROUND_CELLS_PER_PAIR, _MOST_GROUND_CELLS = 48, 1024  # each way
 
@@ -65,13 +65,18 @@ def place(block: Block, caller: Caller) -> PlacedBlock:
         # The others get a second chance, now that the ground is known.
         ties = {indices: each for indices, each in ties.items() if each.fits}
         ground = ground_of(ties)
-    footprints = without_margins(block, footprints_on(block, ground, {}), caller, QUICK_PIXELS)
+    footprints = without_margins(block, footprints_on(block, ground, {}), caller, _QUICK_PIXELS)
     pairs = choose_pairs(block, footprints)
     widest = max(pair.overlap for pair in pairs)
     wide = [pair for pair in pairs if pair.overlap >= widest / 2]
     sample = [wide[i] for i in spread_out(np.array([p.centre for p in wide]), _SAMPLED_PAIRS)]
     placed = PlacedBlock(block, footprints, pairs, ties, tuple(pair.indices for pair in sample))
     return placed.with_ties(sample, caller)
+
+
+def is_small(block: Block) -> bool:
+    """Whether all of it can be read in seconds."""
+    return sum(image.width * image.height for image in block.images) <= _QUICK_PIXELS
 
 
 def ground_of(ties: Mapping[Indices, PairTies]) -> Terrain:

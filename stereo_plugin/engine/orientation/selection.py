@@ -38,7 +38,8 @@ class PairSelection:
 
     @property
     def left_out_record(self) -> list[dict[str, Any]]:
-        return [{**pair.names, "reason": why} for pair, why in self.left_out]
+        pairs = [{**pair.names, "reason": why} for pair, why in self.left_out]
+        return [*self.placed.block.left_out_record, *pairs]
 
     @property
     def warnings(self) -> list[Message]:

@@ -2,20 +2,42 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ...protocol.messages import Message, UserError
+from ...protocol.events import Note
+from ...protocol.messages import UserError
 from ..block.block import Block
+from ..block.fingerprint import file_stamp
+from ..block.options import Imagery
 from ..core.calls import Caller
+from ..formats.cameras import CameraOptions
+from ..formats.control import Control, read_control
+from ..formats.exif import read_exif
+from .adjustment.stage import adjust_block
+from .cache import OrientationCache
 from .diagnosis import check_positions, diagnose
+from .from_images import orient_from_images
 from .lidar.control import LidarControl
-from .placement import PlacedBlock, place
+from .placement import PlacedBlock, is_small, place
+from .report import OrientationResult
+
+_CORRECTABLE = ("no_overlap", "cameras_misfit", "blank_image")  # by adjusting, or leaving out
+
+
+@dataclass(frozen=True)
+class OrientationOptions:
+    control: str | None
+    check_points: tuple[str, ...]
+    adjust: bool
+    lidar: LidarControl | None
+    lens: CameraOptions  # for images without cameras
+    quick: bool  # only what takes seconds, or has been kept from an earlier run
 
 
 @dataclass(frozen=True, eq=False)
 class OrientedBlock:
     placed: PlacedBlock
-    summary: list[Message]  # what was done to the cameras
+    result: OrientationResult
 
 
 class MisfitError(UserError):
@@ -26,14 +48,109 @@ class MisfitError(UserError):
         self.placed = placed
 
 
-def orient(block: Block, lidar: LidarControl | None, caller: Caller) -> OrientedBlock:
-    summary: list[Message] = []
-    if lidar:
+def orient(block: Block, options: OrientationOptions, caller: Caller) -> OrientedBlock:
+    """Finds the cameras that the block lacks, or adjusts those that it has."""
+    result, placed = OrientationResult(block), None
+    if not block.has_cameras:
+        result = _found(block, options, caller)
+        # Each way of finding cameras uses one kind of control, and leaves the other.
+        is_raw = block.imagery is Imagery.FRAMES
+        options = replace(options, control=None) if is_raw else replace(options, lidar=None)
+        options = replace(options, adjust=False)
+    check_positions(result.block)
+    if options.control or options.lidar or (options.adjust and len(block.images) >= 3):
+        adjusted, placed = _adjusted(result.block, options, caller)
+        result = result.then(adjusted)
+    placed = placed or _checked(place(result.block, caller))
+    for warning in result.warnings:
+        caller.report(Note(warning, warning=True))
+    return OrientedBlock(placed, result)
+
+
+def _found(block: Block, options: OrientationOptions, caller: Caller) -> OrientationResult:
+    is_raw, control = block.imagery is Imagery.FRAMES, _control(block, options)
+    lens = options.lens, options.lens.interior and file_stamp(options.lens.interior)
+    settings = (lens, control, options.check_points) if is_raw else _lidar_settings(block, options)
+    cache = OrientationCache(block, *settings)
+    if kept := cache.load():
+        return kept
+    if is_raw and not (control or any(read_exif(image).position for image in block.images)):
+        raise UserError(
+            "no_cameras",
+            "{image} and the others have no GPS position in their tags, so nothing places them on "
+            "the map. Give their orientation file with --cameras, or ground control with "
+            "--control.",
+            image=block.images[0].source,
+        )
+    if options.quick:
+        raise UserError(
+            "not_oriented", "The cameras are yet to be found. Orient or reconstruct the survey."
+        )
+    if is_raw:
+        found = orient_from_images(
+            block, control, options.check_points, options.lens, caller.report
+        )
+    else:
         from .lidar.calibration import calibrate  # needs torch, which a check otherwise spares
 
-        block, summary = calibrate(block, lidar, caller)
-    check_positions(block)
+        assert options.lidar is not None  # nosec B101
+        found = calibrate(block, options.lidar, caller)
+    cache.store(found)
+    return found
+
+
+def _adjusted(
+    block: Block, options: OrientationOptions, caller: Caller
+) -> tuple[OrientationResult, PlacedBlock | None]:
+    """Also the block as placed, if that was needed and its cameras stay as given."""
+    control, lidar = _control(block, options), options.lidar
+    cache = OrientationCache(block, control, options.check_points, *_lidar_settings(block, options))
+    if kept := cache.load():
+        return kept, None
     placed = place(block, caller)
+    fault = diagnose(placed)
+    if fault and fault.code not in _CORRECTABLE:
+        raise MisfitError(fault, placed)
+    if options.quick and not (fault or is_small(block)):
+        return OrientationResult(block), placed
+    reference = lidar.open(block.crs, block.options.height_crs, caller.report) if lidar else None
+    result = adjust_block(placed, control, options.check_points, reference, caller)
+    if result is None and (control or lidar) and not fault:
+        raise UserError(
+            "too_few_ties",
+            "{image} and its neighbours have too few tie points to be fitted to control. Choose "
+            "images with more texture or overlap.",
+            image=block.images[0].source,
+        )
+    if result:
+        cache.store(result)
+        if result.is_changed or len(result.block.images) < len(block.images):
+            return result, None
+    if fault:
+        raise MisfitError(fault, placed)
+    return result or OrientationResult(block), placed
+
+
+def _checked(placed: PlacedBlock) -> PlacedBlock:
     if fault := diagnose(placed):
         raise MisfitError(fault, placed)
-    return OrientedBlock(placed, summary)
+    return placed
+
+
+def _control(block: Block, options: OrientationOptions) -> Control | None:
+    control = read_control(options.control, block.images) if options.control else None
+    names = [point.name for point in control.points] if control else []
+    if unknown := [name for name in options.check_points if name not in names]:
+        raise UserError(
+            "no_check_point",
+            "The ground control has no point '{name}'. Choose check points among: {names}.",
+            name=unknown[0],
+            names=", ".join(names[:20]) or "-",
+        )
+    return control
+
+
+def _lidar_settings(block: Block, options: OrientationOptions) -> tuple[object, ...]:
+    """With the area of interest, to which the orientation of a large block is confined."""
+    area = None if is_small(block) or not block.area.inside else block.area.inside.wkt
+    return area, block.options.height_crs, options.lidar and options.lidar.stamps()

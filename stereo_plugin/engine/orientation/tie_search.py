@@ -11,8 +11,8 @@ from scipy import ndimage
 from ..block.photos import Photo, Photos
 from ..core.grid import Grid, Window
 from ..geometry.rectification import nodes_of
+from ..geometry.terrain import Terrain
 from ..geometry.ties import find_ties
-from ..geometry.views import at_height
 
 _STEP = 8  # pixels between the nodes at which the geometry is computed
 
@@ -28,10 +28,11 @@ class Plane(Protocol):
 
 @dataclass(frozen=True)
 class MapPlane:
-    """The cells of a grid, at one height."""
+    """The cells of a grid, draped on a surface."""
 
     grid: Grid
-    height: float = 0.0
+    surface: Terrain
+    above: float = 0.0  # the surface, in map units
 
     @property
     def gsd(self) -> float:
@@ -39,7 +40,7 @@ class MapPlane:
 
     def to_ground(self, pixels: np.ndarray) -> np.ndarray:
         xy = self.grid.pixel_to_world(pixels[..., 0], pixels[..., 1])
-        return at_height(np.stack(xy, axis=-1), self.height)
+        return self.surface.drape(np.stack(xy, axis=-1)) + np.array([0, 0, self.above])
 
 
 def tie_points(

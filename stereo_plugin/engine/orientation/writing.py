@@ -12,6 +12,7 @@ from ..formats.cog import write_cog
 from ..formats.crs import height_unit_name
 from ..formats.outputs import Outputs
 from ..formats.records import portable
+from .report import OrientationResult
 
 
 @dataclass(frozen=True)
@@ -24,23 +25,28 @@ class OrientationFiles:
     def claim(cls, outputs: Outputs, **places: str | None) -> OrientationFiles:
         return cls({name: (at, outputs.claim(at)) for name, at in places.items() if at})
 
+    def write(self, block: Block) -> OrientationFiles:
+        """Returns the files that the block had something for."""
+        written = {}
+        if "cameras" in self.claimed:
+            place, draft = written["cameras"] = self.claimed["cameras"]
+            views = [photo.view for photo in block.photos]
+            cameras = block.with_views(views, {"left_out": block.left_out_record}).cameras
+            assert cameras is not None and cameras.record is not None  # nosec B101
+            write_cameras(draft, replace(cameras, record=portable(cameras.record, place)))
+        if isinstance(dem := block.ortho_dem, HeightArray):
+            place, draft = written["ortho_dem"] = self.claimed["ortho_dem"]
+            record = portable({"calibration": block.calibration}, place)
+            write_cog(draft, dem.grid, dem.heights, unit=height_unit_name(block.crs), record=record)
+        return OrientationFiles(written)
+
+    def write_changed(self, result: OrientationResult) -> OrientationFiles:
+        return self.write(result.block) if result.is_changed else OrientationFiles({})
+
     @property
     def places(self) -> dict[str, str]:
         return {name: place for name, (place, _) in self.claimed.items()}
 
-    def write(self, block: Block) -> dict[str, Path]:
-        """Returns the drafts."""
-        if "cameras" in self.claimed and block.cameras:
-            place, draft = self.claimed["cameras"]
-            record = block.cameras.record and portable(block.cameras.record, place)
-            write_cameras(draft, replace(block.cameras, record=record))
-        if isinstance(dem := block.ortho_dem, HeightArray):
-            place, draft = self.claimed["ortho_dem"]
-            write_cog(
-                draft,
-                dem.grid,
-                dem.heights,
-                unit=height_unit_name(block.crs),
-                record=portable({"calibration": block.calibration}, place),
-            )
+    @property
+    def drafts(self) -> dict[str, Path]:
         return {name: draft for name, (_, draft) in self.claimed.items()}

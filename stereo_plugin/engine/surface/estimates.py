@@ -9,7 +9,7 @@ import numpy as np
 
 from ...protocol.messages import Message, UserError
 from ..core.threads import USEFUL_CORES
-from ..formats.crs import ground_metres
+from ..formats.crs import ground_metres, metres_per_unit
 from ..orientation.placement import PlacedBlock
 
 _MATCHING_PRECISION = 0.3  # pixels of disparity, one sigma
@@ -27,6 +27,7 @@ class Estimate:
     resolution: float
     overlap_km2: float
     height_precision: float  # in height units
+    height_precision_m: float
     seconds: float  # on this machine's processor
     disk_bytes: float  # at the peak, without points
 
@@ -63,6 +64,7 @@ class Estimate:
             resolution,
             overlap.area * ground_metres(block.crs, overlap.bounds) ** 2 / 1e6,
             height_precision(float(per_pixel), block.height_scale),
+            height_precision(float(per_pixel), 1 / metres_per_unit(block.crs)),
             float((areas / sizes**2).sum() / 1e6 * rate / USEFUL_CORES + len(pairs)),
             # Each pair's tiles; then four bands, as blocks and as the finished files.
             float(5 * areas.sum() + 28 * overlap.area) / resolution**2,
@@ -80,14 +82,14 @@ class Estimate:
                 area=self.overlap_km2,
             ),
             Message(
-                "Base-to-height ratio {ratios}. Expect heights good to about {precision:.2g}, in "
-                "cells of {resolution:g} (units of the CRS).",
+                "Base-to-height ratio {ratios}. Expect a relative precision of about "
+                "{precision:.2g} m in height, in cells of {resolution:g} (units of the CRS).",
                 ratios="\N{EN DASH}".join(dict.fromkeys(f"{end:.2f}" for end in ends)),
-                precision=self.height_precision,
+                precision=self.height_precision_m,
                 resolution=self.resolution,
             ),
             Message(
-                "The cameras miss by up to {error:.2f} px across the row. That is removed, and "
+                "The pairs have up to {error:.2f} px of y-parallax. That is removed, and "
                 "{residual:.2f} px of scatter remain.",
                 error=max(found.error_px for found in fitting),
                 residual=max(found.residual_px for found in fitting),

@@ -3,13 +3,18 @@
 from typing import Any
 
 from ..formats import crs as systems
+from ..orientation.report import OrientationResult
 from ..orientation.selection import PairSelection
 from .assembly import FusedSurface
 from .estimates import Estimate
 
 
 def surface_record(
-    selection: PairSelection, surface: FusedSurface, estimate: Estimate, model: str
+    orientation: OrientationResult,
+    selection: PairSelection,
+    surface: FusedSurface,
+    estimate: Estimate,
+    model: str,
 ) -> dict[str, Any]:
     block = selection.placed.block
     options, crs = block.options, block.crs
@@ -31,6 +36,7 @@ def surface_record(
             {**pair.names, "base_to_height": pair.base_to_height, "height_shift": shift}
             for pair, shift in zip(selection.pairs, shifts, strict=True)
         ],
+        "orientation": orientation.record,
         "left_out": selection.left_out_record,
         **({"calibration": block.calibration} if block.calibration else {}),
     }

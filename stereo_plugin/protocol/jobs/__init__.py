@@ -9,6 +9,7 @@ from .evaluate import Evaluate
 from .export import Export
 from .learn import Learn
 from .match import Match
+from .orient import Orient
 from .parallax import Parallax
 from .reconstruct import Reconstruct
 from .sample import MakeSample
@@ -16,6 +17,7 @@ from .sample import MakeSample
 _ALL: list[type[Job]] = [
     Match,
     Check,
+    Orient,
     Reconstruct,
     Parallax,
     Learn,

@@ -30,3 +30,10 @@ class Check(SurfaceJob):
         False,
         advanced=True,
     )
+    quick: bool = option(
+        Kind.FLAG,
+        "Skip a long orientation",
+        "Find no missing cameras, and adjust a large block only if a sample of it does not fit.",
+        False,
+        advanced=True,
+    )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from ....protocol.messages import UserError
+from ....protocol.messages import Message, UserError
 from ...core.cameras import CameraRecord
 from .names import as_text, from_text
 
@@ -49,6 +49,17 @@ def read_record(
             return record
     names = [from_text(name) for cell in cells for name in cell.split(_SEPARATOR) if name]
     return {"calibration": {"references": list(dict.fromkeys(names))}} if names else None
+
+
+def left_out_of(table: str, images: Sequence[str]) -> dict[int, Message]:
+    """Those of `images` that could not be oriented when the table was written, and why."""
+    record, _ = _read_sidecar(sidecar_of(table)) if sidecar_of(table).is_file() else (None, None)
+    reasons = {each["image"]: each["reason"] for each in (record or {}).get("left_out", [])}
+    return {
+        index: Message("{cause}", cause=reasons[Path(source).name])
+        for index, source in enumerate(images)
+        if Path(source).name in reasons
+    }
 
 
 def _read_sidecar(path: Path) -> tuple[dict[str, Any] | None, dict[str, list[float]]]:

@@ -124,14 +124,16 @@ class _Entry:
                 width=width,
             )
         fitted_to = self.text("fitted_to")
+        offset = None
+        if "x" not in self.columns or any(map(self.text, OFFSET)):
+            offset = self.number(OFFSET[0]), self.number(OFFSET[1])
         if "x" not in self.columns:
-            col, row = map(self.number, OFFSET)
-            return Exposure(None, None, "", Lens(), (col, row), fitted_to)
+            return Exposure(None, None, "", Lens(), offset, fitted_to)
         x, y, z = map(self.number, POSITION)
         if not frames:
             if not self.table.header and "kappa" in self.columns:
                 self._angles()  # the only check on a guessed order
-            return Exposure((x, y, z), None, "", Lens(), None, fitted_to)
+            return Exposure((x, y, z), None, "", Lens(), offset, fitted_to)
         return Exposure(
             (x, y, z), self._angles(), self.text("camera"), self.lens(), None, fitted_to
         )

@@ -19,6 +19,8 @@ from ...formats.references import Reference, open_reference
 from ...geometry.terrain import Terrain
 from ...matching.matcher import Matcher
 from ..parallax import ortho_pairs
+from ..report import OrientationResult
+from .chequerboard import FINEST_GSD_M
 from .control import LidarControl, points_of
 from .gathering import PairSites, Surface, bounds_of, gather_observations
 from .ground import grid_ground
@@ -26,16 +28,15 @@ from .projection import find_projection
 from .quality import Quality, fit_and_assess
 
 MOST_IMAGES = 40
-_FINEST_GSD_M = 0.1  # finer than this, LiDAR cannot tell what the images show
 _FINEST_GROUND_M = 1.0
 _MOST_GROUND_CELLS = 9e6
 _WIDEST_ROOF_M = 150
 
 
-def calibrate(block: Block, lidar: LidarControl, caller: Caller) -> tuple[Block, list[Message]]:
-    """The block with its cameras, which hold the record of the fit, and a summary of that."""
+def calibrate(block: Block, lidar: LidarControl, caller: Caller) -> OrientationResult:
+    """The cameras that are found hold the record of the fit."""
     _check(block)
-    report, pairs = caller.report, ortho_pairs(block, caller, _FINEST_GSD_M)
+    report, pairs = caller.report, ortho_pairs(block, caller, FINEST_GSD_M)
     reference = lidar.open(block.crs, block.options.height_crs, report)
     block, gsd = replace(block, crs=reference.crs), next(iter(pairs.values())).gsd
     needs_ground, metres = block.projection_surface is None, systems.metres_per_unit(block.crs)
@@ -69,15 +70,12 @@ def calibrate(block: Block, lidar: LidarControl, caller: Caller) -> tuple[Block,
         for image, centre in zip(block.images, centres, strict=True)
     ]
     cameras = CameraSet(records, block.crs, "degrees", False, {"calibration": record})
-    return replace(block, cameras=cameras), _summary(reference, record)
+    return OrientationResult(
+        replace(block, cameras=cameras), True, summary=_summary(reference, record)
+    )
 
 
 def _check(block: Block) -> None:
-    if block.cameras or block.options.frames:
-        raise UserError(
-            "bad_option",
-            "--calibrate-on is for orthophotos without cameras. Leave out --cameras and --frames.",
-        )
     if len(block.images) > MOST_IMAGES:
         raise UserError(
             "image_count",

@@ -14,6 +14,7 @@ from ...core.grid import Bounds
 Site = tuple[int, int]  # its lower left corner, counted in sites from the map's origin
 
 BLOCKS_PER_SIDE = 4
+FINEST_GSD_M = 0.1  # finer than this, LiDAR cannot tell what the images show
 _CELL = 2  # pixels
 _BLOCK_CELLS = 16, 64
 _FEWEST_POINTS = 30
@@ -96,6 +97,11 @@ class ReferenceSites:
                 cells[north, east] = points
         heights, known = zip(*(_surface(board, cells) for cells in kept), strict=True)
         return cls(board, np.array(sites), np.array(heights), np.array(known))
+
+    def site_at(self, xy: np.ndarray) -> np.ndarray:
+        """The index of each point's site; -1 where none is held."""
+        matches = (self.board.blocks_at(xy)[:, None] // BLOCKS_PER_SIDE == self.sites).all(axis=-1)
+        return np.where(matches.any(axis=1), matches.argmax(axis=1), -1)
 
     def black_outlines(self) -> list[np.ndarray]:
         """The rings round the blocks that are held here."""

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ....protocol.events import Note, Report
+from ...block.fingerprint import file_stamp
 from ...core.grid import Bounds
 from ...formats import crs as systems
 from ...formats.references import Reference, ReferenceOptions, open_reference
+from ...formats.references.listing import open_readers
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,14 @@ class LidarControl:
     options: ReferenceOptions
     model: str  # that matches the images against it
     device: str
+
+    @property
+    def files(self) -> list[str]:
+        return [reader.source.path for reader in open_readers(self.sources)[0]]
+
+    def stamps(self) -> list[object]:
+        """What tells this reference from any other, or from itself after a change."""
+        return [self.sources, self.options, *map(file_stamp, self.files)]
 
     def open(self, map_crs: str, height_crs: str | None, report: Report) -> Reference:
         """Heights come from the reference, so they keep its datum unless another is named."""

@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 
 from ....protocol.events import Progress, Report
-from ....protocol.messages import Message, UserError
+from ....protocol.messages import Message
 from ...core.grid import Bounds, Grid
 from ...core.statistics import spread_out
 from ...formats.references import Reference
@@ -50,12 +50,7 @@ class PairSites:
         chosen = {images: _sites(pair, board, scanned) for images, pair in pairs.items()}
         sites = sorted({site for own in chosen.values() for site in own})
         if not sites:
-            raise UserError(
-                "calibration_no_reference",
-                "{reference} has too few points where the images overlap. Choose the tiles that "
-                "cover them.",
-                reference=reference.name,
-            )
+            raise refusals.no_reference(reference.name)
         bounds = Bounds.around(*np.transpose([board.centre(site) for site in sites]))
         chunks = points_of(reference, bounds.padded(board.site / 2), report)
         of_pair = {images: list(map(sites.index, own)) for images, own in chosen.items() if own}

@@ -31,3 +31,12 @@ def weak(images: Message) -> UserError:
         "the camera positions.",
         images=images,
     )
+
+
+def no_reference(reference: Message) -> UserError:
+    return UserError(
+        "calibration_no_reference",
+        "{reference} has too few points where the images overlap. Choose the tiles that cover "
+        "them.",
+        reference=reference,
+    )

@@ -7,9 +7,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ..block.block import Block
-from ..block.ortho_dem import HeightArray
 from ..formats.library import RasterFile, gdal
+from .block import Block
+from .ortho_dem import HeightArray
 
 
 def fingerprint(block: Block, *settings: Any) -> str:
@@ -18,19 +18,19 @@ def fingerprint(block: Block, *settings: Any) -> str:
         settings,
         [options.ortho_height, options.earth_curvature, options.downscale],
         [block.imagery.value, block.crs, repr(block.cameras)],
-        [_stamps(image.file) for image in block.images],
+        [raster_stamps(image.file) for image in block.images],
         _digest(dem.heights.tobytes())
         if isinstance(dem, HeightArray)
-        else dem and _stamps(dem.file),
+        else dem and raster_stamps(dem.file),
     ]
-    return _digest(json.dumps(facts).encode())
+    return _digest(json.dumps(facts, default=repr).encode())
 
 
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def _stamps(raster: RasterFile) -> list[Any]:
+def raster_stamps(raster: RasterFile) -> list[Any]:
     """Of the raster's file, its sidecars, and the files that a VRT refers to."""
     with raster.opened() as dataset:
         # QGIS rewrites .aux.xml with statistics, so that one is known by what it says.
@@ -38,10 +38,10 @@ def _stamps(raster: RasterFile) -> list[Any]:
         band = dataset.GetRasterBand(1)
         values = band.GetNoDataValue(), band.GetScale(), band.GetOffset()
         place = dataset.GetGeoTransform(), dataset.GetProjection(), dataset.GetMetadata("RPC")
-    return [raster.source, values, place, [_stamp(name) for name in sorted(names)]]
+    return [raster.source, values, place, [file_stamp(name) for name in sorted(names)]]
 
 
-def _stamp(name: str) -> Any:
+def file_stamp(name: str) -> Any:
     if not Path(name).is_file():
         remote = gdal.VSIStatL(name)
         return remote and (remote.size, remote.mtime)

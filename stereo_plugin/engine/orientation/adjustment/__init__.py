@@ -1,0 +1,1 @@
+"""Block adjustment of given cameras. Start at `stage`."""
