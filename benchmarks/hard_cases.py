@@ -13,13 +13,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 
 import numpy as np
-from osgeo import gdal
 
 from stereo_plugin.engine import synthetic
 from stereo_plugin.engine.commands import changes, reconstruct
 from stereo_plugin.engine.commands.sample import SurveyFiles, write_survey
 from stereo_plugin.engine.core.grid import Grid
-from stereo_plugin.engine.formats.heights import open_heights
+from stereo_plugin.engine.evaluation.uncertainty import UncertaintyTally
+from stereo_plugin.engine.formats.heights import HeightRaster, open_heights
+from stereo_plugin.engine.formats.quality import open_deviations
 from stereo_plugin.engine.synthetic.hard_cases import HardCases
 from stereo_plugin.engine.synthetic.survey import ORIGIN, Survey, SurveyPlan
 from stereo_plugin.engine.synthetic.town import from_above
@@ -34,7 +35,9 @@ PLANS = {
     "cloud": replace(_BLOCK, hard=HardCases(cloud=True)),
     "greenhouse": replace(_BLOCK, hard=HardCases(greenhouse=True)),
     "greenhouse-pair": replace(_BLOCK, strips=1, hard=HardCases(greenhouse=True)),
-    "towers": replace(_BLOCK, size=120, hard=HardCases(towers=2)),
+    # Over a megapixel, the coarse match that sets each tile's range sees a quarter of the detail.
+    "towers": replace(_BLOCK, size=215, strips=1, images=3, hard=HardCases(towers=2)),
+    "tower-pair": replace(_BLOCK, size=215, strips=1, hard=HardCases(towers=1)),
     "seasons": replace(_BLOCK, strips=1, images=3, hard=HardCases(seasons=True)),
     "all": replace(_BLOCK, size=150, hard=HardCases(True, True, True, True, 2, True)),
     "all-strip": replace(
@@ -91,7 +94,7 @@ def figures(survey: Survey, dsm: Path) -> dict:
     if towers := survey.outlines("towers"):
         tops = [errors[plot.holds(*grid.centres())] for plot in towers]
         found["tower_tops"] = [_percent(np.abs(top) <= CLOSE) for top in tops]
-    return found | _uncertainty(dsm, np.where(seen, errors, np.nan))
+    return found | _uncertainty(raster, np.where(seen, errors, np.nan))
 
 
 def false_changes(files: SurveyFiles, dsm: Path) -> dict:
@@ -104,17 +107,12 @@ def false_changes(files: SurveyFiles, dsm: Path) -> dict:
     }
 
 
-def _uncertainty(dsm: Path, errors: np.ndarray) -> dict:
-    quality = gdal.Open(str(dsm.with_name(f"{dsm.stem}_quality.tif")))
-    if quality.RasterCount < 4:
-        return {}
-    deviations = quality.ReadAsArray()[3]
-    known = np.isfinite(errors)
-    sizes, deviations = np.abs(errors[known]), deviations[known]
-    surest, *_, least_sure = np.array_split(sizes[np.argsort(deviations)], 5)
+def _uncertainty(dsm: HeightRaster, errors: np.ndarray) -> dict:
+    tally = UncertaintyTally()
+    if deviations := open_deviations(dsm):
+        tally.add(errors, deviations.read())
     return {
-        "within_one_deviation": _percent(sizes <= deviations),
-        "least_sure_to_surest": round(float(least_sure.mean() / surest.mean()), 1),
+        key: round(value, 1) for key, value in (tally.figures() or {}).items() if key != "fifths"
     }
 
 
