@@ -30,6 +30,13 @@ def write_dsm(path, heights, cell=1.0, west=WEST, north=NORTH, crs=CRS, **detail
     return str(path)
 
 
+def write_quality(dsm, deviations, **details):
+    """The quality raster beside `dsm`, with a confidence of 1."""
+    bands = [*np.ones((3, *np.shape(deviations))), deviations]
+    names = ("confidence", "pair count", "spread", "standard deviation")
+    write_dsm(dsm.replace(".tif", "_quality.tif"), bands, bands=names, **details)
+
+
 def write_cloud(path, x, y, z, crs=CRS, scale=0.001, geo_keys=None, **attributes):
     header = laspy.LasHeader(point_format=1 if geo_keys else 6)
     header.scales = [scale, scale, 0.0001]

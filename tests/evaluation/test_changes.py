@@ -17,6 +17,7 @@ from tests.evaluation.files import (
     write_dsm,
     write_features,
     write_polygon,
+    write_quality,
 )
 
 CELL = 0.25
@@ -104,6 +105,23 @@ def test_filters(tmp_path, lidar):
     write_dsm(tmp_path / "d_quality.tif", doubtful_south, CELL)
     assert heights() == [-5]
     assert heights(min_confidence=0) == [7, -5, 8]
+
+
+@pytest.mark.parametrize(("deviation", "heights"), [(1.5, [7, -5]), (2, [7]), (2.5, [])])
+def test_a_change_exceeds_three_standard_deviations(tmp_path, lidar, deviation, heights):
+    dsm = write_dsm(tmp_path / "d.tif", today([*STANDING, BUILT]), CELL)
+    write_quality(dsm, np.full((200, 200), deviation), cell=CELL)
+    found = changes(dsm, lidar, tmp_path / "c.gpkg")[1]
+    assert [round(each["height_m"]) for each in found] == heights
+
+
+def test_each_cell_has_its_own_threshold_and_unsure_eaves_stay_in_the_outline(tmp_path, lidar):
+    dsm = write_dsm(tmp_path / "d.tif", today([*STANDING, BUILT]), CELL)
+    deviations = np.full((200, 200), 4.0)
+    deviations[123:157, 27:61] = 0.1  # the new roof, but for 0.75 m along its edge
+    write_quality(dsm, deviations, cell=CELL)
+    (found,) = changes(dsm, lidar, tmp_path / "c.gpkg")[1]
+    assert found["area_m2"] == pytest.approx(100, abs=3)
 
 
 def test_a_change_across_tiles_is_one_polygon(tmp_path, lidar):

@@ -78,6 +78,13 @@ def test_a_format_that_would_lose_heights_is_refused(export, name):
         export(name)
 
 
+@pytest.mark.parametrize("driver", ["TileDB", "Zarr"])
+def test_a_format_that_is_a_folder_is_refused(export, tmp_path, driver):
+    with pytest.raises(UserError, match="makes a folder"):
+        export(format=driver)
+    assert [path.name for path in tmp_path.iterdir()] == ["my dsm é.tif"]
+
+
 def test_filled_cells_stay_flagged_through_a_second_export(export):
     first = export("first.tif", fill=True)
     out = export(dsm=first.source, resolution=2)

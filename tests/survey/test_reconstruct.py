@@ -10,7 +10,7 @@ from pyproj import Transformer
 from scipy import ndimage
 
 from benchmarks.large_frames import write_large_frames
-from stereo_plugin.engine.commands import check
+from stereo_plugin.engine.commands import changes, check, export
 from stereo_plugin.engine.commands.sample import write_survey
 from stereo_plugin.engine.commands.survey import block_of
 from stereo_plugin.engine.core.calls import Caller
@@ -26,8 +26,11 @@ from stereo_plugin.engine.surface.coarse_match import CoarseMatch
 from stereo_plugin.engine.surface.samples import sample_tiles
 from stereo_plugin.engine.synthetic.survey import CRS, ORIGIN, Survey, SurveyPlan
 from stereo_plugin.protocol.events import Note, ignore
+from stereo_plugin.protocol.jobs.changes import Changes
 from stereo_plugin.protocol.jobs.check import Check
+from stereo_plugin.protocol.jobs.export import Export
 from stereo_plugin.protocol.messages import UserError
+from tests.evaluation.files import write_features
 
 FOOT = 0.3048
 
@@ -198,6 +201,22 @@ def test_area_exclusion_and_extent_in_other_crss(build, assert_true, orthos, tmp
     distance = np.maximum(abs(x), abs(y))
     assert x.min() > 0 and distance.min() > 5.99 and distance.max() < 18.01
     assert_true(values)
+
+
+def test_excluded_water_stays_empty_through_filling_and_changes(build, orthos, tmp_path):
+    corners = ORIGIN[:2] + 8 * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1], [-1, -1]])
+    lake = write_features(
+        tmp_path / "lake.geojson", [{"type": "Polygon", "coordinates": [corners.tolist()]}]
+    )
+    dsm, filled = build(**orthos, exclude=lake)["output"], str(tmp_path / "filled.tif")
+    export.run(Export(dsm=dsm, output=filled, fill=True), ignore)
+    raster = open_heights(filled)
+    heights, water = raster.read(), Polygons.from_rings([corners]).mask(raster.grid)
+    assert np.isnan(heights[water]).all()
+
+    write_cog(tmp_path / "old.tif", raster.grid, np.where(water, np.float32(200), heights))
+    job = Changes(dsm=filled, references=(str(tmp_path / "old.tif"),), output=f"{filled}.gpkg")
+    assert changes.run(job, ignore).values["fell"]["count"] == 0
 
 
 def test_pairs_are_aligned_and_fused_and_a_cloud_stops_none(build, assert_true, tmp_path):

@@ -12,9 +12,10 @@ from ...protocol.jobs.export import Export
 from ...protocol.messages import Message, UserError
 from ..formats.crs import crs_name, unit_name
 from ..formats.drivers import choose_format
-from ..formats.heights import open_heights
+from ..formats.heights import HeightRaster, open_heights
 from ..formats.outputs import Outputs
 from ..formats.polygons import Polygons
+from ..formats.quality import SureHeights, open_deviations, quality_path
 from ..formats.sheets import read_sheets
 from ..products.export_files import CellCounts, ExportedSurface, ExportWriter, NoHeights
 from ..products.export_grid import ExportSettings, placed, refuse_too_large, target_grid
@@ -25,7 +26,7 @@ def run(job: Export, report: Report) -> Result:
     if job.sheet_field and not job.sheets:
         raise UserError("bad_option", "--sheet-field names a field of --sheets. Give that too.")
     settings = job.unpack(ExportSettings)
-    dsm = placed(open_heights(job.dsm), settings)
+    dsm = placed(_source(job), settings)
     grid, height_unit_m = target_grid(dsm, settings)
     record = exported_record(dsm, settings, grid, height_unit_m, asdict(job))
     overlap = Polygons(record["overlap"], grid.crs) if record.get("overlap") else None
@@ -46,7 +47,7 @@ def run(job: Export, report: Report) -> Result:
 
     sheets, output = [], Path(job.output)
     sheet_files = {name: f"{output.stem}_{name}{output.suffix}" for name in windows}
-    with Outputs([job.dsm, job.above_dtm, job.sheets]) as outputs:
+    with Outputs([job.dsm, quality_path(job.dsm), job.above_dtm, job.sheets]) as outputs:
         draft = outputs.claim(job.output, beside=sheet_files.values())
         shade_draft = outputs.claim(job.hillshade) if job.hillshade else None
         try:
@@ -69,7 +70,31 @@ def run(job: Export, report: Report) -> Result:
     return _result(job, files, counts, sheets)
 
 
+def _source(job: Export) -> HeightRaster:
+    dsm = open_heights(job.dsm)
+    if job.max_uncertainty is None:
+        return dsm
+    if not (deviations := open_deviations(dsm)):
+        raise UserError(
+            "no_uncertainty",
+            "{file} has no standard deviations: they are band 4 of {quality}, on the same grid. "
+            "Export the DSM where it was reconstructed, reconstruct it again, or set no largest "
+            "uncertainty.",
+            file=job.dsm,
+            quality=quality_path(job.dsm).name,
+        )
+    return SureHeights(**vars(dsm), deviations=deviations, limit_m=job.max_uncertainty)
+
+
 def _nothing_to_export(job: Export) -> UserError:
+    if job.max_uncertainty and not job.above_dtm:
+        return UserError(
+            "no_heights",
+            "{file} has no height with a standard deviation of {limit:g} m or less on the chosen "
+            "grid. Allow a larger uncertainty.",
+            file=job.dsm,
+            limit=job.max_uncertainty,
+        )
     if job.above_dtm:
         return UserError(
             "no_overlap",
@@ -98,6 +123,10 @@ def _result(job: Export, files: ExportWriter, counts: CellCounts, sheets: list[P
             unit=unit_name(files.surface.height_unit_m) or "?",
         )
     ]
+    if limit := job.max_uncertainty:
+        summary.append(
+            Message("Cells with a standard deviation above {limit:g} m are dropped.", limit=limit)
+        )
     if files.surface.has_flags:
         summary.append(Message("{share:.1f}% of the heights are filled.", share=filled_percent))
     if sheets:

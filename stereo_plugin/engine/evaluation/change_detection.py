@@ -20,6 +20,7 @@ _EDGE_TOLERANCE = 1.0  # metres by which an edge may be misplaced
 _LEAST_WIDTH = 1.5  # metres
 _LASER_GAP = 1.5  # cells from a laser point that take its height
 _HALF_CONFIDENT_M2 = 5.0  # the clear area at which confidence is 0.5
+_DEVIATIONS = 3  # standard deviations by which a clear cell differs
 _SQUARE = np.ones((3, 3), bool)
 
 
@@ -69,8 +70,15 @@ def between_points(values: np.ndarray) -> np.ndarray:
     return np.where(distances <= _LASER_GAP, values[tuple(nearest)], np.nan)
 
 
-def compare(old: np.ndarray, new: np.ndarray, cell_metres: float, least: float) -> Differences:
-    """Heights in metres on one grid, NaN where unknown. `least` is the least change of height."""
+def compare(
+    old: np.ndarray, new: np.ndarray, deviations: np.ndarray, cell_metres: float, least: float
+) -> Differences:
+    """Heights and the new ones' standard deviations, in metres on one grid, NaN where unknown.
+
+    `least` is the least change of height. An unsure cell needs more to start a change, but not to
+    join one, since every roof is unsure along its edge.
+    """
+    thresholds = np.fmax(least, _DEVIATIONS * deviations)
     heights = new - old
     unknown = np.isnan(heights)
     tolerance, width = _disc(_EDGE_TOLERANCE, cell_metres), _disc(_LEAST_WIDTH / 2, cell_metres)
@@ -80,7 +88,7 @@ def compare(old: np.ndarray, new: np.ndarray, cell_metres: float, least: float) 
     for kind, upper, lower in ((ROSE, new, old), (FELL, old, new)):
         highest = np.where(holes & (kind == FELL), np.inf, np.nan_to_num(lower, nan=-np.inf))
         nearby = ndimage.maximum_filter(highest, footprint=tolerance)
-        clear = (upper - nearby >= least) & ~unknown
+        clear = (upper - nearby >= thresholds) & ~unknown
         differs = _without_pinholes(upper - lower >= least, unknown)
         cores = ndimage.binary_opening(_without_pinholes(clear, unknown), width)
         reach = len(tolerance) // 2 + 1

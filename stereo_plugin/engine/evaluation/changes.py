@@ -1,6 +1,6 @@
 """Where a DSM differs from the reference's highest points, as a raster and then as polygons."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from ..formats.cog import CogWriter
 from ..formats.crs import horizontal
 from ..formats.heights import HeightRaster, open_heights
 from ..formats.polygons import Polygons
+from ..formats.quality import open_confidence
 from . import change_detection as detection
 from .comparison import Comparison
 from .coregistration import centre_and_noise
@@ -107,11 +108,14 @@ def write_differences(
             around, cells = window.padded(halo), tile.window.padded(halo * patches.patch)
             before, classes = (detection.between_points(old.read(around, band)) for band in (1, 2))
             before[~comparison.area.mask(patches.grid.subgrid(around))] = np.nan
-            after, confidence = (
-                detection.patch_medians(each.shifted_heights(cells), patches.patch)
-                for each in (surface, quality)
+            after = detection.patch_medians(surface.shifted_heights(cells), patches.patch)
+            confidence, deviations = (
+                detection.patch_medians(surface.shifted_cells(cells, read), patches.patch)
+                if read
+                else np.zeros(around.shape)
+                for read in (quality, surface.read_deviations)
             )
-            found = detection.compare(before, after, patches.cell_metres, least)
+            found = detection.compare(before, after, deviations, patches.cell_metres, least)
             bands = np.stack([found.kinds, found.heights, found.is_clear, classes, confidence])
             inner = window.relative_to(around).slices
             writer.write(window, np.where(found.kinds > 0, bands, np.nan)[(..., *inner)])
@@ -119,17 +123,16 @@ def write_differences(
     return compared * patches.cell_metres**2
 
 
-def _quality(dsm: HeightRaster, surface: ScoredSurface, tiles: PointTiles) -> ScoredSurface:
+def _quality(
+    dsm: HeightRaster, surface: ScoredSurface, tiles: PointTiles
+) -> Callable[[Window], np.ndarray]:
     """The matcher's confidence over its median, which differs by model; 1 where there is none."""
-    shift = surface.shift and surface.shift._replace(z=0)
-    path = Path(dsm.source).with_name(Path(dsm.source).stem + "_quality.tif")
-    if path.is_file() and (raster := open_heights(path)).grid.transform == dsm.grid.transform:
-        quality = replace(surface, read=raster.read, shift=shift)
-        values = PointSample.draw(tiles, quality, margin=0).heights
+    if raster := open_confidence(dsm):
+        values = PointSample.draw(tiles, replace(surface, read=raster.read), margin=0).heights
         if (values > 0).any():
             usual = np.median(values[values > 0])
-            return replace(quality, read=lambda window: raster.read(window) / usual)
-    return replace(surface, read=lambda window: np.ones(window.shape, np.float32), shift=shift)
+            return lambda window: raster.read(window) / usual
+    return lambda window: np.ones(window.shape, np.float32)
 
 
 def change_features(

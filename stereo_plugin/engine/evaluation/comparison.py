@@ -1,6 +1,6 @@
 """What evaluate and changes share: a DSM, the area to work in, and the reference within it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass, field, replace
 from tempfile import TemporaryFile
@@ -14,6 +14,7 @@ from ..core.points import Points
 from ..formats.crs import crs_name, ground_metres, is_projected
 from ..formats.heights import HeightRaster, open_heights
 from ..formats.polygons import Polygons, read_polygons
+from ..formats.quality import open_deviations, quality_path
 from ..formats.records import above_dtm
 from ..formats.references import Reference, ReferenceOptions, open_reference
 from ..formats.source_names import source_name
@@ -70,7 +71,7 @@ class Comparison:
     @property
     def files(self) -> list[str | None]:
         dsm, references, area, exclude = astuple(self.inputs)
-        return [dsm, area, exclude, *references, *self.reference.files]
+        return [dsm, str(quality_path(dsm)), area, exclude, *references, *self.reference.files]
 
     @property
     def metres_per_unit(self) -> float:
@@ -98,7 +99,15 @@ class Comparison:
             return self.dsm.read_measured(window) * np.float64(self.dsm.metres_per_height_unit)
 
         source = self.dsm.source
-        return ScoredSurface(name or source_name(source), "dsm", read, self.dsm.record, source)
+        name, deviations = name or source_name(source), self.deviations_of(self.dsm)
+        return ScoredSurface(name, "dsm", read, self.dsm.record, source, None, deviations)
+
+    def deviations_of(self, dsm: HeightRaster) -> Callable[[Window], np.ndarray] | None:
+        """A reader of its standard deviations, in metres on the common grid, if it has them."""
+        if not (raster := open_deviations(dsm)):
+            return None
+        grid, metres = self.dsm.grid, raster.metres_per_height_unit
+        return lambda window: raster.warp(grid.subgrid(window), "near") * metres
 
     @contextmanager
     def points(self) -> Iterator[PointTiles]:

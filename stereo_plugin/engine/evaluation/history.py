@@ -16,9 +16,11 @@ def history_of(record: Record) -> History:
     exports = record.get("exports", [])
     shift = np.sum([(0, 0, 0), *(each["shift"] for each in exports if each.get("shift"))], axis=0)
     calibration = record.get("calibration")
+    limits = [each.get("max_uncertainty") for each in exports]
     return {
         "shift": shift.round(4).tolist() if shift.any() else None,
         "filled": any(each.get("fill") for each in exports),
+        "max_uncertainty": min(filter(None, limits), default=None),
         "above_dtm": above_dtm(record),
         "datum_changes": [each["datum_change"] for each in exports if each.get("datum_change")],
         "exports": exports,
@@ -62,6 +64,15 @@ def history_lines(name: str, history: History) -> list[Message]:
     ]
     if dtm := history["above_dtm"]:
         lines.append(Message("{name} holds heights above {dtm}.", name=name, dtm=dtm))
+    if limit := history["max_uncertainty"]:
+        lines.append(
+            Message(
+                "Cells of {name} with a standard deviation above {limit:g} m were dropped on "
+                "export.",
+                name=name,
+                limit=limit,
+            )
+        )
     if history["filled"]:
         lines.append(Message("Holes in {name} were filled on export.", name=name))
     return lines

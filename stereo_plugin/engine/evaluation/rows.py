@@ -59,7 +59,10 @@ def open_surfaces(
     for name, dsm in zip(names, compared, strict=True):
         comparison.check_flags(dsm)
         read = partial(_resampled, dsm, comparison.dsm.grid, "near")
-        surfaces.append(ScoredSurface(name, "compared", read, dsm.record, dsm.source))
+        deviations = comparison.deviations_of(dsm)
+        surfaces.append(
+            ScoredSurface(name, "compared", read, dsm.record, dsm.source, None, deviations)
+        )
     record = surfaces[0].record
     if record.get("ortho_dem") and not above_dtm(record):
         surfaces += _ortho_dem(comparison, record)

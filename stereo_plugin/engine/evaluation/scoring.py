@@ -91,9 +91,13 @@ def _tally_errors(
         bands, occupied = slope_bands(tile, slope_patch, tiles.cell_metres)
         tallies = [ErrorTally(distances) for _ in surfaces]
         for surface, tally in zip(surfaces, tallies, strict=True):
-            errors = surface.errors_in(tile)
+            errors_of, read = surface.errors_in(tile), surface.read_deviations
+            deviations_of = surface.cells_in(tile, read) if read else None
             for batch in tile.batches():
-                tally.add(errors(batch), batch.classes, bands[batch.patches(slope_patch)])
+                errors = errors_of(batch)
+                tally.add(errors, batch.classes, bands[batch.patches(slope_patch)])
+                if deviations_of:
+                    tally.uncertainty.add(errors, deviations_of(batch))
         return tallies, occupied
 
     totals, patches, every = [ErrorTally(distances) for _ in surfaces], 0, list(tiles)
@@ -115,6 +119,7 @@ def _row(surface: ScoredSurface, tally: ErrorTally, curve_reach: float) -> dict[
         "history": history_of(surface.record),
         "left_out": surface.record.get("left_out", []),
         **tally.figures(),
+        "uncertainty": tally.uncertainty.figures(),
         "curve": {
             "distance": distances.tolist(),
             "accuracy": sizes.percent_up_to(distances).round(3).tolist(),

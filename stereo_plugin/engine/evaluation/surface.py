@@ -28,23 +28,35 @@ class ScoredSurface:
     record: Record  # of the DSM; empty for the orthophotos' DEM
     source: str | None  # None for a level plane
     shift: Shift | None = None
+    read_deviations: Callable[[Window], np.ndarray] | None = None  # as `read`, if it has them
 
     def errors_in(self, tile: PointTile) -> Callable[[PointBatch], np.ndarray]:
         """Each point's own cell minus the point, NaN where that cell was not measured."""
+        heights, up = self.cells_in(tile, self.read), (self.shift or Shift()).z
+        return lambda batch: heights(batch) + up - batch.z
+
+    def cells_in(
+        self, tile: PointTile, read: Callable[[Window], np.ndarray]
+    ) -> Callable[[PointBatch], np.ndarray]:
+        """What `read` gives for each point's own cell."""
         shift = self.shift or Shift()
         left, top = math.floor(-shift.col), math.floor(-shift.row)
         side = TILE + 1 if self.shift else TILE
-        heights = self.read(Window(tile.window.col + left, tile.window.row + top, side, side))
+        cells = read(Window(tile.window.col + left, tile.window.row + top, side, side))
 
-        def errors(batch: PointBatch) -> np.ndarray:
+        def at_points(batch: PointBatch) -> np.ndarray:
             col = (batch.col - (shift.col + left)).astype(np.intp)
             row = (batch.row - (shift.row + top)).astype(np.intp)
-            return heights.take(row * side + col) + shift.z - batch.z
+            return cells.take(row * side + col)
 
-        return errors
+        return at_points
 
     def shifted_heights(self, window: Window) -> np.ndarray:
         """The heights at the centres of the window's cells."""
+        return self.shifted_cells(window, self.read) + (self.shift or Shift()).z
+
+    def shifted_cells(self, window: Window, read: Callable[[Window], np.ndarray]) -> np.ndarray:
+        """What `read` gives there."""
         shift = self.shift or Shift()
         col, row = window.col - round(shift.col), window.row - round(shift.row)
-        return self.read(Window(col, row, window.width, window.height)) + shift.z
+        return read(Window(col, row, window.width, window.height))

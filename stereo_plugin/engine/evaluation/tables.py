@@ -91,6 +91,16 @@ def summary(values: Values) -> list[Message]:
                 nmad=row["nmad"],
             )
         )
+        if uncertainty := row["uncertainty"]:
+            lines.append(
+                Message(
+                    "{share:.1f}% of its errors lie within one standard deviation. The least sure "
+                    "fifth errs by {most:.3f} m on average, the surest by {least:.3f} m.",
+                    share=uncertainty["within_one_deviation"],
+                    most=uncertainty["fifths"][-1]["mean_absolute_error"],
+                    least=uncertainty["fifths"][0]["mean_absolute_error"],
+                )
+            )
         if row["shift"]:
             shift = " ".join(f"{metres:.3f}" for metres in row["shift"])
             advice = Message("To keep that, export with --shift {shift}", shift=shift)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..core.statistics import NMAD_PER_MAD
+from .uncertainty import UncertaintyTally
 
 ERROR_FIGURES = ("median_error", "mean_error", "nmad", "rmse", "le90", "le95")
 _STEPS_PER_METRE = 10_000
@@ -59,6 +60,7 @@ class ErrorTally:
         self._outcomes = np.zeros((_GROUPS, len(self._distances) + 2), np.int64)
         self._keys = [np.empty(0, np.int64)]
         self._counts = [np.empty(0, np.int64)]
+        self.uncertainty = UncertaintyTally()
 
     def add(self, errors: np.ndarray, classes: np.ndarray, slope_bands: np.ndarray) -> None:
         """`errors` are in metres, and NaN where the DSM has no measured height."""
@@ -80,6 +82,7 @@ class ErrorTally:
     def absorb(self, other: "ErrorTally") -> None:
         self._outcomes += other._outcomes
         self._keep(other._keys, other._counts)
+        self.uncertainty.absorb(other.uncertainty)
 
     def classes(self) -> list[int]:
         return np.unique(self._groups() // _SLOPE_BANDS).tolist()

@@ -42,8 +42,8 @@ def choose_format(output: str, driver: str | None = None, dtype: str = "float32"
                 return RasterFormat(found.ShortName, bands == 2)
     raise UserError(
         "bad_format",
-        "{file} cannot be written as '{format}': GDAL lacks that format, or it cannot hold these "
-        "values. Choose another, such as .tif.",
+        "{file} cannot be written as '{format}': GDAL lacks that format, it makes a folder, or it "
+        "cannot hold these values. Choose another, such as .tif.",
         file=output,
         format=name or extension,
     )
@@ -70,5 +70,8 @@ def _keeps(driver: str, extension: str, values: np.ndarray) -> bool:
             with gdal.Open(path) as copy:
                 stored = copy.ReadAsArray()
         except (RuntimeError, ValueError, AttributeError):
+            return False
+        # TileDB, Zarr and others write a folder, which cannot replace an earlier output at once.
+        if any(each.is_dir() for each in Path(folder).iterdir()):
             return False
     return stored is not None and np.array_equal(stored, values.squeeze())

@@ -86,10 +86,20 @@ class Export(Job):
         maximum=10_000,
         advanced=True,
     )
+    max_uncertainty: float | None = option(
+        Kind.NUMBER,
+        "Largest uncertainty",
+        "Drop the cells whose standard deviation is above this many metres. It needs the quality "
+        "raster that was written beside the DSM.",
+        None,
+        minimum=1e-3,
+        maximum=1000,
+    )
     fill: bool = option(
         Kind.FLAG,
         "Fill holes",
-        "Fill holes from their low side. Filled cells are flagged, and never count as measured.",
+        "Fill holes from their low side. Filled cells are flagged, and never count as measured. "
+        "What the reconstruction excluded, such as water, stays empty.",
         False,
     )
     max_hole: int = option(

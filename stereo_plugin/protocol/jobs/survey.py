@@ -128,7 +128,8 @@ class ImageryJob(MatcherJob):
     exclude: str | None = option(
         Kind.POLYGONS,
         "Exclude",
-        "Leave out these polygons, such as water or cloud, in any CRS.",
+        "Leave out these polygons, such as water or cloud, in any CRS. They stay empty when holes "
+        "are filled, and no change is reported in them.",
         None,
         advanced=True,
     )

@@ -74,7 +74,7 @@ def _change(change: Values | str | None) -> str:
 
 
 def _changes(export: Values) -> list[Text]:
-    shift = export.get("shift")
+    shift, limit = export.get("shift"), export.get("max_uncertainty")
     settings = [
         (Message("Shift"), shift and " ".join(f"{metres:+.3f}" for metres in shift) + " m"),
         (Message("CRS"), export.get("crs")),
@@ -82,6 +82,7 @@ def _changes(export: Values) -> list[Text]:
         (Message("DSM's height datum"), export.get("dsm_height_crs")),
         (Message("Height datum"), " → ".join(export.get("datum_change") or ())),
         (Message("Height unit"), export["height_unit"] != "auto" and export["height_unit"]),
+        (Message("Largest uncertainty"), limit and f"{limit:g} m"),
         (Message("Fill holes"), export.get("fill") and Message("yes")),
         (Message("Height above DTM"), export.get("above_dtm")),
     ]

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
+import numpy as np
+
 from ....protocol.colours import score_colour
 from ....protocol.messages import Message
 from ....protocol.references import ReferenceSource
@@ -52,6 +54,7 @@ def write_report(
         page.add(page.body, "p", warning, "warning")
     _scores(page, values)
     _distributions(page, values, tallies)
+    _uncertainty(page, values)
     _maps(page, values, overview, surfaces)
     _breakdowns(page, values)
     for row in dsm_rows(values):
@@ -112,6 +115,30 @@ def _distributions(page: Page, values: Values, tallies: Sequence[ErrorTally]) ->
     errors, limit = [tally.errors() for tally in tallies], values["difference_limit"]
     histogram = charts.histograms(errors, limit, _error_label(page), share)
     page.figure(pair, histogram, Message("Histogram of the errors"))
+
+
+def _uncertainty(page: Page, values: Values) -> None:
+    rows = [row for row in values["scores"] if row["uncertainty"]]
+    if not rows:
+        return
+    page.heading(
+        Message("Uncertainty"),
+        Message(
+            "The measured points in fifths, by the standard deviation that the DSM states for "
+            "their cell. If it holds, about 68% of the errors lie within it, and they grow with it."
+        ),
+    )
+    names = [Message("Surest fifth"), "2", "3", "4", Message("Least sure fifth")]
+    header = [
+        Message("Standard deviation (m)"),
+        Message("Mean absolute error (m)"),
+        Message("Within one standard deviation (%)"),
+    ]
+    for row in rows:
+        fifths = [list(fifth.values()) for fifth in row["uncertainty"]["fifths"]]
+        parts = zip([*names, Message("All points")], [*fifths, np.mean(fifths, 0)], strict=True)
+        lines = ([name, *map(number, part, (3, 3, 1))] for name, part in parts)
+        page.table([row_name(row), *header], lines, "figures")
 
 
 def _error_label(page: Page) -> str:
