@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
 import hashlib
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -46,4 +48,18 @@ def file_stamp(name: str) -> Any:
         remote = gdal.VSIStatL(name)
         return remote and (remote.size, remote.mtime)
     found = Path(name).stat()
-    return found.st_size, found.st_mtime_ns, found.st_ctime_ns
+    return found.st_size, found.st_mtime_ns, _change_time(Path(name))
+
+
+def _change_time(path: Path) -> int:
+    """The time that no program can set back. On Windows, `st_ctime` is that of creation."""
+    if sys.platform == "win32" and path.is_file():
+        import msvcrt
+
+        basic_info = (ctypes.c_int64 * 5)()  # times of creation, access, write, change; attributes
+        with path.open("rb") as file:
+            handle = ctypes.c_void_p(msvcrt.get_osfhandle(file.fileno()))
+            query = ctypes.windll.kernel32.GetFileInformationByHandleEx
+            query(handle, 0, basic_info, ctypes.sizeof(basic_info))
+        return basic_info[3]
+    return path.stat().st_ctime_ns
