@@ -142,7 +142,7 @@ def _shape_of(feature: ogr.Feature) -> shapely.Geometry | None:
 
 def _merged(shapes: list[shapely.Geometry | None], crs: str) -> Polygons:
     """The union of the shapes' areas; outlines that cross themselves are mended."""
-    parts = _polygons_in(shapely.make_valid(_polygons_in(shapes)))
+    parts = _polygons_in(shapely.make_valid(_polygons_in(np.array(shapes, object))))
     union = shapely.union_all(parts) if len(parts) > 1 else shapely.MultiPolygon(list(parts))
     # GDAL writes 15 significant digits, which drops the noise of floating-point arithmetic.
     return Polygons(ogr.CreateGeometryFromWkb(union.wkb).ExportToWkt(), crs)
