@@ -45,9 +45,9 @@ def assert_true(small_town):
         dsm = open_heights(values["output"])
         errors = dsm.read() * metres_per_unit - open_heights(truth).warp(dsm.grid, "near")
         errors = errors[np.isfinite(errors)]
-        assert values["coverage_percent"] > 70
+        assert values["coverage_percent"] > 93.5
         assert abs(np.median(errors)) < 0.1 * pixel
-        assert np.mean(np.abs(errors) < pixel) > 0.8
+        assert np.mean(np.abs(errors) < pixel) > 0.92
 
     return assert_true
 
