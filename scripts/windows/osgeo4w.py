@@ -22,7 +22,10 @@ _VARIABLES = {
     "WINEPATH": r"C:\OSGeo4W\bin",
     "PYTHONUNBUFFERED": "1",
 }
-_SITECUSTOMIZE = """import os
+_SITECUSTOMIZE = """import os, time
+from functools import partial
+# Windows's clock ticks 64 times a second. On Wine's finer one, Dask waits for ever for a tick.
+time.time = partial(lambda now: now() // 15_625_000 / 64, time.time_ns)
 for folder in os.get_exec_path():
     if os.path.isabs(folder) and os.path.isdir(folder):
         os.add_dll_directory(folder)
