@@ -145,3 +145,14 @@ def test_real_images_are_placed_by_their_control(shared_data):
     residuals = np.array([point.residual for point in result.control if point.residual])
     assert len(residuals) >= 4
     assert (np.abs(residuals) < [2, 2, 0.1]).all()
+
+
+def test_real_oblique_images_get_the_cameras_of_opendronemap(shared_data):
+    folder = shared_data / "surveys" / "drone-oblique"
+    rows = sorted(
+        line.split() for line in (folder / "odm_xyz_opk.csv").read_text().splitlines()[1:]
+    )
+    theirs = np.array([row[1:7] for row in rows], float)
+    cameras = orient(list_images([str(folder / "frames")])).cameras.records
+    assert np.abs([camera.centre for camera in cameras] - theirs[:, :3]).max() < 0.05
+    assert np.abs([camera.angles for camera in cameras] - theirs[:, 3:]).max() < 0.25
