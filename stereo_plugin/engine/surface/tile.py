@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,11 +13,11 @@ from torch.nn import functional
 from ..core.grid import Grid
 from ..geometry.triangulation import cross_rays
 from ..matching.layers import resampled
-from ..matching.matcher import Matcher
+from ..matching.matcher import Matcher, Matches
 from .gridding import grid_points
 
 _SAME_SURFACE = 1.5  # pixels of disparity between the points of one surface
-_SURE = 0.5  # confidence; stricter than the matcher's, as a DSM leaves its holes open
+SURE = 0.5  # confidence; stricter than the matcher's, as a DSM leaves its holes open
 _DOUBTFUL = 0.2  # the lower threshold of confidence, for a match between sure ones
 _HYSTERESIS_REACH = 4  # pixels
 
@@ -28,6 +29,15 @@ class Side:
     image: np.ndarray  # a window of the source with a rim of NaN, which is no data
     pixels: np.ndarray  # (2, node rows, node cols): col and row in that window
     rays: np.ndarray  # (4, node rows, node cols), for `cross_rays`
+
+
+class Section(NamedTuple):
+    """Some rows of a tile that are matched at once."""
+
+    rows: slice
+    core: slice  # the rows whose matches are kept; the others are context
+    left: slice  # columns, as many in each image
+    right: slice
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +53,7 @@ class Tile:
     height_per_pixel: float  # of disparity
     subdivisions: int = 1  # points per pixel each way, so that small cells get one too
     colours: np.ndarray | None = None  # uint8 (3, ...) like `left.image`, if points are wanted
+    sections: tuple[Section, ...] = ()  # without any, all of it is matched
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +69,27 @@ class Measurement:
 
 def measure(tile: Tile, matcher: Matcher) -> Measurement:
     left, right = rectify(tile, matcher.device)
-    matches = matcher.match(left, right, tile.disparities, threshold=_DOUBTFUL)
-    return to_surface(tile, hysteresis_threshold(*matches), matches.confidence)
+    matches = match_sections(tile, left, right, matcher)
+    disparity, confidence = hysteresis_threshold(*matches), matches.confidence
+    return to_surface(tile, disparity, confidence)
+
+
+def match_sections(tile: Tile, left: Tensor, right: Tensor, matcher: Matcher) -> Matches:
+    """The matches of the rectified images, doubtful ones included."""
+    disparity, confidence = torch.full_like(left, torch.nan), torch.zeros_like(left)
+    whole = Section(*(slice(0, tile.shape[axis]) for axis in (0, 0, 1, 1)))
+    for rows, core, left_cols, right_cols in tile.sections or [whole]:
+        shift = left_cols.start - right_cols.start
+        found = matcher.match(
+            left[rows, left_cols],
+            right[rows, right_cols],
+            (tile.disparities[0] - shift, tile.disparities[1] - shift),
+            threshold=_DOUBTFUL,
+        )
+        kept = slice(core.start - rows.start, core.stop - rows.start)
+        disparity[core, left_cols] = found.disparity[kept] + shift
+        confidence[core, left_cols] = found.confidence[kept]
+    return Matches(disparity, confidence)
 
 
 def hysteresis_threshold(disparity: Tensor, confidence: Tensor) -> Tensor:
@@ -67,7 +97,7 @@ def hysteresis_threshold(disparity: Tensor, confidence: Tensor) -> Tensor:
 
     Eaves and treetops are doubtful but mostly right. On water, no sure match is near.
     """
-    is_sure = confidence > _SURE
+    is_sure = confidence > SURE
     extremes = torch.where(is_sure, torch.stack([disparity, -disparity]), -torch.inf)
     extremes = functional.pad(extremes, (_HYSTERESIS_REACH,) * 4, value=-torch.inf)
     for axis in (1, 2):

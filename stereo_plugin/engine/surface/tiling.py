@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -14,12 +15,14 @@ from ..geometry.rectification import LEFT, RIGHT, Rectification, axes_at, nodes_
 from ..geometry.terrain import Terrain
 from ..geometry.y_parallax import YParallax
 from .tile import Side, Tile
+from .trimming import trimmed
 
 _CONTEXT = 40  # pixels that the matcher sees beyond those that are kept
 # Pixels of disparity beyond a tile's heights, for pits and masts that the coarse match missed.
 _BELOW, _ABOVE = 12, 36
 _POINTS_PER_CELL = 1.8  # each way: a turned lattice needs 1.42, and a back slope thins it out
 _MOST_SUBDIVISIONS = 8
+_SAMPLING = 16  # pixels round an extent, so that trimming cannot step over it
 _CEILING = 0.5  # of the flying height; nothing is sought above it
 
 
@@ -49,7 +52,7 @@ class PairGeometry:
 
     def to_axes(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """From the map to distances along and down the rows, from the pair's centre."""
-        (ax, ay), (bx, by) = axes_at(self.pair.views, self.pair.centre)
+        (ax, ay), (bx, by) = self._axes
         x, y = x - self.pair.centre[0], y - self.pair.centre[1]
         return x * ax + y * ay, x * bx + y * by
 
@@ -57,9 +60,11 @@ class PairGeometry:
         """A lattice (count, count, 2) over a rectangle along the axes."""
         left, bottom, right, top = bounds
         lattice = np.meshgrid(np.linspace(left, right, count), np.linspace(bottom, top, count))
-        return (
-            np.dstack(lattice) @ axes_at(self.pair.views, self.pair.centre) + self.pair.centre[:2]
-        )
+        return np.dstack(lattice) @ self._axes + self.pair.centre[:2]
+
+    @cached_property
+    def _axes(self) -> np.ndarray:
+        return axes_at(self.pair.views, self.pair.centre)
 
     @property
     def bounds(self) -> Bounds:
@@ -126,7 +131,9 @@ class PairGeometry:
             subdivisions(gsd, lattice.cell_size),
             colour,
         )
-        return LoadedTile(tile, origin, window)
+        wanted = replace(extent, bounds=extent.bounds.padded(rim + _SAMPLING * gsd))
+        shown = trimmed(tile, lambda x, y: self.owns(wanted, x + origin[0], y + origin[1]))
+        return shown and LoadedTile(shown, origin, window)
 
     def _search(
         self, rectification: Rectification, ground: np.ndarray, extent: TileExtent
