@@ -6,7 +6,8 @@ from stereo_plugin.engine.core.grid import Grid
 from stereo_plugin.engine.surface.alignment import Alignment
 from stereo_plugin.engine.surface.fusion import fuse
 from stereo_plugin.engine.surface.gridding import grid_points
-from stereo_plugin.engine.surface.tile import Side, Tile, hysteresis_threshold, rectify, to_surface
+from stereo_plugin.engine.surface.hysteresis import hysteresis_threshold
+from stereo_plugin.engine.surface.tile import Side, Tile, rectify, to_surface
 
 NAN = float("nan")
 

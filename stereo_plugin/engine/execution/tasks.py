@@ -11,6 +11,8 @@ from ...protocol.messages import Message
 from ..core.grid import Bounds, Grid, Window
 from ..geometry.terrain import Terrain
 from ..surface.coarse_match import TILE_SIZE, CoarseMatch
+from ..surface.gaps import find_gaps, higher_searches
+from ..surface.hysteresis import SURE
 from ..surface.tile import Measurement
 from ..surface.tiling import LoadedTile, PairGeometry, TileExtent, subdivisions
 from .work_folder import WorkFolder, restore, save
@@ -53,18 +55,28 @@ class CoarseTask:
         transform, heights, extents = restore(self.path, "transform", "seed_surface", "extents")
         seed_surface = Terrain(Grid(tuple(transform.tolist()), *heights.shape[::-1]), heights)
         geometry = replace(self.coarse.geometry, seed_surface=seed_surface)
-        first, second = geometry.pair.indices
         return [
-            TileTask(
-                geometry,
-                TileExtent(Bounds(*extent[:4]), *extent[4:]),
-                self.lattice,
-                with_points,
-                number,
-                self.work.part(f"tile_{first}_{second}_{number}"),
-            )
-            for number, extent in enumerate(extents.tolist(), 1)
+            self._tile(geometry, TileExtent(Bounds(*row[:4]), *row[4:]), with_points, number)
+            for number, row in enumerate(extents.tolist(), 1)
         ]
+
+    def second_tiles(self, with_points: bool) -> list[TileTask]:
+        """The searches that the gaps of its finished `tiles` call for."""
+        tiles = self.tiles(with_points)
+        if not tiles:
+            return []
+        geometry, extents = tiles[0].geometry, [tile.extent for tile in tiles]
+        again = higher_searches(geometry, extents, [tile.stored.gaps() for tile in tiles])
+        return [
+            self._tile(geometry, extent, with_points, number)
+            for number, extent in enumerate(again, len(tiles) + 1)
+        ]
+
+    def _tile(
+        self, geometry: PairGeometry, extent: TileExtent, with_points: bool, number: int
+    ) -> TileTask:
+        path = self.work.part("tile_{}_{}_{}".format(*geometry.pair.indices, number))
+        return TileTask(geometry, extent, self.lattice, with_points, number, path)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,12 +111,19 @@ class TileTask:
             heights, confidence = found.heights.numpy(), found.confidence.numpy()
             if found.points is not None:
                 points = found.points.flatten(1).numpy()
-                x, y = points[:2] + origin[:2, None]
-                points = points[:, self.geometry.owns(self.extent, x, y) & np.isfinite(points[2])]
+                x, y, z = points[:3] + origin[:, None]
+                points = points[:, self.geometry.owns(self.extent, x, y) & self._is_sought(x, y, z)]
         centres = self.lattice.pixel_to_world(np.r_[window.slices[1]], np.c_[window.slices[0]])
-        kept = np.isfinite(heights) & self.geometry.owns(self.extent, *centres)
+        owned = self.geometry.owns(self.extent, *centres)
+        kept = owned & self._is_sought(*centres, heights + origin[2])
+        sure, gaps = kept & (confidence > SURE), np.empty(0)
+        if self.extent.is_higher:
+            kept = sure  # so wide a search finds a doubtful match for whatever is hidden
+        else:
+            gaps = find_gaps(self.geometry, self.extent, self.lattice.subgrid(window), owned, sure)
         save(
             self.path,
+            gaps=gaps,
             kept=np.packbits(kept),
             heights=(heights[kept] + origin[2]).astype(np.float32),
             confidence=np.round(confidence[kept] * 255).astype(np.uint8),
@@ -112,6 +131,11 @@ class TileTask:
             points=points[:3],
             colours=points[3:].clip(0, 255).round().astype(np.uint8),
         )
+
+    def _is_sought(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
+        if not self.extent.is_higher:
+            return np.isfinite(z)
+        return z > self.geometry.seed_surface.height_at(np.stack([x, y], -1)) + self.extent.highest
 
 
 @dataclass(frozen=True)
@@ -128,6 +152,10 @@ class StoredTile:
         kept = np.unpackbits(bits, count=cells[0].size).view(bool).reshape(self.window.shape)
         cells[0][kept], cells[1][kept] = heights, confidence / np.float32(255)
         return cells
+
+    def gaps(self) -> np.ndarray:
+        """As `find_gaps` gave them."""
+        return restore(self.path, "gaps")[0]
 
     def points(self) -> tuple[np.ndarray, np.ndarray]:
         """x, y, z and red, green, blue, each (3, n)."""

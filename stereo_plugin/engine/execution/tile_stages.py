@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from ...protocol.events import Note, Progress
@@ -25,10 +25,14 @@ class TilePlan:
         """By pair. They are made anew rather than kept, as each holds its pair's seed surface."""
         return (pair.tiles(self.with_points) for pair in self.pairs)
 
+    def second_tasks(self) -> Iterator[list[TileTask]]:
+        """Likewise, once those are finished."""
+        return (pair.second_tiles(self.with_points) for pair in self.pairs)
+
 
 @dataclass(frozen=True, eq=False)
 class MatchedTiles:
-    by_pair: list[list[StoredTile]]
+    by_pair: list[list[StoredTile]]  # where a pair's tiles overlap, the later one counts
     resumed: int  # how many of them an earlier run had left
 
 
@@ -44,19 +48,29 @@ def plan_tiles(
 
 
 def match_tiles(plan: TilePlan, workers: Workers) -> MatchedTiles:
-    stored = [[task.stored for task in tasks] for tasks in plan.tasks()]
-    resumed = sum(is_finished(tile.path) for own in stored for tile in own)
-    if resumed:
-        workers.report(Note(Message("Resuming. Finished tiles: {count}.", count=resumed)))
-    tasks = (task for own in plan.tasks() for task in own)
-    _finish(Message("Matching"), tasks, resumed, sum(map(len, stored)), workers)
-    return MatchedTiles(stored, resumed)
+    """Matches the planned tiles, and then searches again where they left gaps."""
+    first = _match(Message("Matching"), plan.tasks, workers)
+    second = _match(Message("Searching the gaps"), plan.second_tasks, workers)
+    by_pair = [own + more for own, more in zip(first.by_pair, second.by_pair, strict=True)]
+    return MatchedTiles(by_pair, first.resumed + second.resumed)
 
 
 def tile_digest(selection: PairSelection, grid: Grid, with_points: bool, weights: str) -> str:
     """Of everything that a tile depends on."""
     regions = [(pair.indices, pair.region.wkt) for pair in selection.pairs]
     return fingerprint(selection.placed.block, regions, grid.transform, with_points, weights)
+
+
+def _match(
+    stage: Message, tasks: Callable[[], Iterator[list[TileTask]]], workers: Workers
+) -> MatchedTiles:
+    stored = [[task.stored for task in own] for own in tasks()]
+    resumed = sum(is_finished(tile.path) for own in stored for tile in own)
+    if resumed:
+        workers.report(Note(Message("Resuming. Finished tiles: {count}.", count=resumed)))
+    if total := sum(map(len, stored)):
+        _finish(stage, (task for own in tasks() for task in own), resumed, total, workers)
+    return MatchedTiles(stored, resumed)
 
 
 def _finish(stage: Message, tasks: Iterable[Task], done: int, total: int, workers: Workers) -> None:

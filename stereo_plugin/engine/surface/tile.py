@@ -14,12 +14,9 @@ from ..core.grid import Grid
 from ..geometry.triangulation import cross_rays
 from ..matching.layers import resampled
 from ..matching.matcher import Matcher, Matches
+from .fallback import with_fallback
 from .gridding import grid_points
-
-_SAME_SURFACE = 1.5  # pixels of disparity between the points of one surface
-SURE = 0.5  # confidence; stricter than the matcher's, as a DSM leaves its holes open
-_DOUBTFUL = 0.2  # the lower threshold of confidence, for a match between sure ones
-_HYSTERESIS_REACH = 4  # pixels
+from .hysteresis import DOUBTFUL, SAME_SURFACE, hysteresis_threshold
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +50,12 @@ class Tile:
     height_per_pixel: float  # of disparity
     subdivisions: int = 1  # points per pixel each way, so that small cells get one too
     colours: np.ndarray | None = None  # uint8 (3, ...) like `left.image`, if points are wanted
+    has_fallback: bool = True  # whether its holes are matched again at a coarser scale
     sections: tuple[Section, ...] = ()  # without any, all of it is matched
+
+    @property
+    def matched_sections(self) -> tuple[Section, ...]:
+        return self.sections or (Section(*(slice(0, self.shape[axis]) for axis in (0, 0, 1, 1))),)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,40 +72,27 @@ class Measurement:
 def measure(tile: Tile, matcher: Matcher) -> Measurement:
     left, right = rectify(tile, matcher.device)
     matches = match_sections(tile, left, right, matcher)
-    disparity, confidence = hysteresis_threshold(*matches), matches.confidence
-    return to_surface(tile, disparity, confidence)
+    matches = Matches(hysteresis_threshold(*matches), matches.confidence)
+    if tile.has_fallback:
+        matches = with_fallback(matches, torch.stack([left, right]), tile.disparities, matcher)
+    return to_surface(tile, *matches)
 
 
 def match_sections(tile: Tile, left: Tensor, right: Tensor, matcher: Matcher) -> Matches:
     """The matches of the rectified images, doubtful ones included."""
     disparity, confidence = torch.full_like(left, torch.nan), torch.zeros_like(left)
-    whole = Section(*(slice(0, tile.shape[axis]) for axis in (0, 0, 1, 1)))
-    for rows, core, left_cols, right_cols in tile.sections or [whole]:
+    for rows, core, left_cols, right_cols in tile.matched_sections:
         shift = left_cols.start - right_cols.start
         found = matcher.match(
             left[rows, left_cols],
             right[rows, right_cols],
             (tile.disparities[0] - shift, tile.disparities[1] - shift),
-            threshold=_DOUBTFUL,
+            threshold=DOUBTFUL,
         )
         kept = slice(core.start - rows.start, core.stop - rows.start)
         disparity[core, left_cols] = found.disparity[kept] + shift
         confidence[core, left_cols] = found.confidence[kept]
     return Matches(disparity, confidence)
-
-
-def hysteresis_threshold(disparity: Tensor, confidence: Tensor) -> Tensor:
-    """The sure matches, and the doubtful ones that lie between sure ones nearby.
-
-    Eaves and treetops are doubtful but mostly right. On water, no sure match is near.
-    """
-    is_sure = confidence > SURE
-    extremes = torch.where(is_sure, torch.stack([disparity, -disparity]), -torch.inf)
-    extremes = functional.pad(extremes, (_HYSTERESIS_REACH,) * 4, value=-torch.inf)
-    for axis in (1, 2):
-        extremes = extremes.unfold(axis, 2 * _HYSTERESIS_REACH + 1, 1).amax(-1)
-    highest, lowest = extremes[0] + _SAME_SURFACE, -extremes[1] - _SAME_SURFACE
-    return torch.where((lowest <= disparity) & (disparity <= highest), disparity, torch.nan)
 
 
 def rectify(tile: Tile, device: torch.device) -> tuple[Tensor, Tensor]:
@@ -116,22 +105,28 @@ def rectify(tile: Tile, device: torch.device) -> tuple[Tensor, Tensor]:
 
 def to_surface(tile: Tile, disparity: Tensor, confidence: Tensor) -> Measurement:
     factor = tile.subdivisions
-    size = [factor * side for side in disparity.shape]
-    fine = disparity if factor == 1 else resampled(disparity[None, None], size)[0, 0]
-    x, y, z = _triangulate(tile, fine, factor)
+    parts = []
+    for _, rows, cols, _ in tile.matched_sections:
+        fine = disparity[rows, cols]
+        if factor > 1:
+            fine = resampled(fine[None, None], [factor * side for side in fine.shape])[0, 0]
+        places = _triangulate(tile, fine, factor, (rows.start, cols.start))
+        parts.append(torch.stack([*places, _repeat(confidence[rows, cols], factor)]).flatten(1))
+    x, y, z, confidence = torch.cat(parts, dim=1)
+    del parts
     west, cell, _, north, _, _ = tile.cells.transform
     heights, mean_confidence = grid_points(
         torch.stack([(x - west) / cell, (north - y) / cell]),
         z,
-        _repeat(confidence, factor),
+        confidence,
         tile.cells.shape,
-        _SAME_SURFACE * tile.height_per_pixel,
+        SAME_SURFACE * tile.height_per_pixel,
     )
     if tile.colours is None:
         return Measurement(heights, mean_confidence, None)
-    places = torch.stack((x, y, z) if factor == 1 else _triangulate(tile, disparity, 1))
+    places = _triangulate(tile, disparity, 1, (0, 0))
     colours = _resample(tile.colours, tile.left.pixels, tile, disparity.device)
-    return Measurement(heights, mean_confidence, torch.cat([places, colours]))
+    return Measurement(heights, mean_confidence, torch.stack([*places, *colours]))
 
 
 def _resample(image: np.ndarray, nodes: np.ndarray, tile: Tile, device: torch.device) -> Tensor:
@@ -156,11 +151,16 @@ def _sample(layers: Tensor, cols: Tensor, rows: Tensor, mode: str = "bilinear") 
     return functional.grid_sample(layers[None], places[None], mode, align_corners=True)[0]
 
 
-def _triangulate(tile: Tile, disparity: Tensor, factor: int) -> tuple[Tensor, Tensor, Tensor]:
-    """x, y and z for a disparity map that has `factor` samples per pixel each way."""
+def _triangulate(
+    tile: Tile, disparity: Tensor, factor: int, corner: tuple[int, int]
+) -> tuple[Tensor, Tensor, Tensor]:
+    """x, y and z for disparities from `corner` (row, col) on, with `factor` per pixel each way."""
     device = disparity.device
     rows, cols = torch.meshgrid(
-        [(torch.arange(count, device=device) + 0.5) / factor - 0.5 for count in disparity.shape],
+        [
+            (torch.arange(count, device=device) + 0.5) / factor - 0.5 + start
+            for count, start in zip(disparity.shape, corner, strict=True)
+        ],
         indexing="ij",
     )
     left, right = (

@@ -17,13 +17,14 @@ from ..geometry.y_parallax import YParallax
 from .tile import Side, Tile
 from .trimming import trimmed
 
-_CONTEXT = 40  # pixels that the matcher sees beyond those that are kept
+CONTEXT = 24  # pixels that the matcher sees beyond those that are kept
 # Pixels of disparity beyond a tile's heights, for pits and masts that the coarse match missed.
 _BELOW, _ABOVE = 12, 36
 _POINTS_PER_CELL = 1.8  # each way: a turned lattice needs 1.42, and a back slope thins it out
 _MOST_SUBDIVISIONS = 8
 _SAMPLING = 16  # pixels round an extent, so that trimming cannot step over it
 _CEILING = 0.5  # of the flying height; nothing is sought above it
+_OBLIQUE = 1.0  # the slope of a ray, beyond which back slopes get too few points
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class TileExtent:
     bounds: Bounds
     lowest: float
     highest: float
+    is_higher: bool = False  # it is searched for what rises above those heights
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +79,11 @@ class PairGeometry:
         left, bottom, right, top = extent.bounds
         return (left <= along) & (along < right) & (bottom <= down) & (down < top)
 
+    def steeper_slope(self, points: np.ndarray) -> np.ndarray:
+        """Of the two rays through each point (..., 3), the slope (..., 2) that leans more."""
+        left, right = (view.ray_slope(points) for view in self.pair.views)
+        return np.where((left**2 - right**2).sum(axis=-1, keepdims=True) > 0, left, right)
+
     def window(self, extent: TileExtent, lattice: Grid) -> Window:
         corners = self.to_map(extent.bounds, 2)
         return lattice.window_of(Bounds.around(*corners.T)).intersection(lattice.window)
@@ -120,6 +127,7 @@ class PairGeometry:
             if colours and side == LEFT:
                 colour = photo.image.read_colour(source.window, source.reduction)
         window = self.window(extent, lattice)
+        is_oblique = reduction == 1 and np.hypot(*self.steeper_slope(origin)) > _OBLIQUE
         tile = Tile(
             sides[LEFT],
             sides[RIGHT],
@@ -128,8 +136,9 @@ class PairGeometry:
             disparities,
             lattice.subgrid(window).shifted(-origin[0], -origin[1]),
             rectification.height_per_pixel,
-            subdivisions(gsd, lattice.cell_size),
+            max(subdivisions(gsd, lattice.cell_size), 2 if is_oblique else 1),
             colour,
+            has_fallback=reduction == 1 and not extent.is_higher,
         )
         wanted = replace(extent, bounds=extent.bounds.padded(rim + _SAMPLING * gsd))
         shown = trimmed(tile, lambda x, y: self.owns(wanted, x + origin[0], y + origin[1]))
@@ -141,31 +150,31 @@ class PairGeometry:
         """Equal windows that show the whole extent in each image, and their disparities."""
         camera_height = np.fmin.reduce([math.inf, *(view.position[2] for view in self.pair.views)])
         ceiling = _CEILING * (camera_height - ground[..., 2].max())
-        points = (
-            ground
-            + np.outer([extent.lowest, min(extent.highest, ceiling)], [0, 0, 1])[:, None, None]
-        )
+        is_higher = extent.is_higher
+        heights = extent.lowest, 0 if is_higher else min(extent.highest, ceiling)
+        points = ground + np.outer(heights, [0, 0, 1])[:, None, None]
         seen = [rectification.locate(side, points) for side in (LEFT, RIGHT)]
         left, right = (
-            self._within_image(rectification, side, window_around(seen[side], _CONTEXT))
+            self._within_image(rectification, side, window_around(seen[side], CONTEXT))
             for side in (LEFT, RIGHT)
         )
         disparities = seen[LEFT][..., 0] - seen[RIGHT][..., 0] - (left.col - right.col)
         if left.is_empty or right.is_empty or np.isnan(disparities).all():
             return None
         left = replace(left, width=max(left.width, right.width))
+        above = min(left.width, ceiling / rectification.height_per_pixel) if is_higher else _ABOVE
         search = (
             math.floor(np.nanmin(disparities)) - _BELOW,
-            math.ceil(np.nanmax(disparities)) + _ABOVE,
+            math.ceil(np.nanmax(disparities) + above),
         )
         return [left, replace(left, col=right.col)], search
 
     def _within_image(self, rectification: Rectification, side: int, window: Window) -> Window:
         """Under a low camera, the greatest heights sought appear far outside the frame."""
-        photo, nodes = self.pair.photos[side], nodes_of(window, _CONTEXT)
+        photo, nodes = self.pair.photos[side], nodes_of(window, CONTEXT)
         pixels = photo.view.world_to_pixel(rectification.to_ground(nodes))
         is_inside = (np.abs(pixels - photo.middle) <= photo.middle).all(axis=-1)
-        return window.intersection(window_around(nodes[is_inside], 2 * _CONTEXT))
+        return window.intersection(window_around(nodes[is_inside], 2 * CONTEXT))
 
 
 def subdivisions(gsd: float, cell_size: float) -> int:
