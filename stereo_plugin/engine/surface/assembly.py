@@ -1,13 +1,11 @@
-"""Aligns and fuses the stored tiles, one window of the DSM at a time."""
+"""Aligns, fuses and checks the stored tiles, one window of the DSM at a time."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from itertools import product
-from typing import Protocol
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,21 +13,17 @@ import torch
 from ...protocol.events import Progress, Report
 from ...protocol.messages import Message
 from ..core.grid import Grid, Window
-from ..formats.cog import BLOCK
+from ..core.threads import in_threads
+from ..formats.polygons import Polygons
 from ..orientation.selection import PairSelection
 from .alignment import Alignment
+from .confirmation import Reliability
 from .fusion import fuse
+from .image_stack import AlignedPair
+from .multi_view import MARGIN, FusedCells, checked_surface
+from .tile_index import MatchedTile, TileIndex
 
-_ALIGNMENT_STRIDE = 3
-
-
-class MatchedTile(Hashable, Protocol):
-    @property
-    def window(self) -> Window: ...
-
-    def cells(self) -> np.ndarray: ...
-
-    def points(self) -> tuple[np.ndarray, np.ndarray]: ...
+_SPARSE = 3  # cells between those that align and rate the pairs
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,63 +50,92 @@ def fuse_tiles(
     report: Report,
 ) -> FusedSurface:
     """`tiles` are by pair."""
-    index, overlap = _TileIndex(grid, tiles), selection.placed.overlap
+    index, placed = TileIndex(grid, tiles), selection.placed
+    shared = [window for window, own in index.windows.items() if own[0][0] != own[-1][0]]
     height_per_pixel = np.array([pair.height_per_pixel for pair in selection.pairs])
-    shifts = _pair_shifts(index, height_per_pixel, report)
+    shifts = _pair_shifts(index, shared, height_per_pixel, report)
+    pairs = [
+        AlignedPair(pair, placed.ties[pair.indices].y_parallax, shift)
+        for pair, shift in zip(selection.pairs, shifts.tolist(), strict=True)
+    ]
+    fusion = _Fusion(index, grid, placed.overlap, pairs, device)
+    reliability = _pair_reliability(fusion, shared, report)
+    # The images say nothing of cells much smaller than their pixels, so only some are checked.
+    gsd = float(np.median([pair.gsd for pair in selection.pairs]))
+    stride = 2 ** max(round(math.log2(gsd / grid.cell_size)), 0)
+
+    def checked(unchecked: _Unchecked) -> FusedWindow:
+        window, outer, cells, fine = unchecked
+        inner = (..., *window.relative_to(outer).slices)
+        heights, quality = checked_surface(cells, reliability[cells.numbers])
+        if fine:
+            is_false = np.isnan(heights) & np.isfinite(cells.heights)
+            is_false = is_false.repeat(stride, 0).repeat(stride, 1)[inner]
+            heights, quality = np.where(is_false, np.nan, fine.heights), fine.quality
+        else:
+            heights, quality = heights[inner], quality[inner]
+        quality = np.where(np.isnan(heights), np.nan, quality)
+        return FusedWindow(window, heights, quality, index.windows[window])
 
     def windows() -> Iterator[FusedWindow]:
-        for done, (window, own) in enumerate(index.windows.items(), 1):
-            if layers := index.layers(window):
-                pairs, stack = list(layers), np.stack(list(layers.values()), axis=1)
-                stack[0] += shifts[pairs, None, None].astype(np.float32)
-                stack[0][:, ~overlap.mask(grid.subgrid(window))] = np.nan
-                steps = torch.tensor(height_per_pixel[pairs], dtype=torch.float32)
-                heights, confidence = torch.from_numpy(stack).to(device)
-                fused = fuse(heights, confidence, steps.to(device))
-                yield FusedWindow(
-                    window, fused.heights.cpu().numpy(), fused.quality.cpu().numpy(), own
-                )
+        # The device is used in this thread alone.
+        unchecked = (fusion.with_margin(window, stride) for window in index.windows)
+        for done, fused in enumerate(in_threads(checked, unchecked), 1):
+            yield fused
             report(Progress(Message("Fusing"), done, len(index.windows)))
 
     return FusedSurface(grid, shifts, height_per_pixel, windows())
 
 
-def _pair_shifts(index: _TileIndex, height_per_pixel: np.ndarray, report: Report) -> np.ndarray:
+class _Unchecked(NamedTuple):
+    window: Window
+    outer: Window  # with the margin
+    cells: FusedCells  # of `outer`
+    fine: FusedCells | None  # all of `window`, if `cells` skips some
+
+
+@dataclass(frozen=True, eq=False)
+class _Fusion:
+    index: TileIndex
+    grid: Grid
+    overlap: Polygons
+    pairs: list[AlignedPair]
+    device: torch.device
+
+    def with_margin(self, window: Window, stride: int) -> _Unchecked:
+        outer = window.padded(MARGIN * stride).intersection(self.grid.window)
+        fine = self.cells(window, 1) if stride > 1 else None
+        return _Unchecked(window, outer, self.cells(outer, stride), fine)
+
+    def cells(self, window: Window, stride: int) -> FusedCells:
+        """Every `stride`th cell of a window, from its first."""
+        whole = replace(window, width=window.width + stride - 1, height=window.height + stride - 1)
+        back = (stride - 1) / 2 * self.grid.cell_size
+        grid = self.grid.subgrid(whole).downscaled(stride).shifted(-back, back)
+        layers = self.index.layers(window, stride)
+        pairs, stack = [self.pairs[n] for n in layers], np.stack(list(layers.values()), axis=1)
+        stack[0] += np.array([each.shift for each in pairs], np.float32)[:, None, None]
+        stack[0][:, ~self.overlap.mask(grid)] = np.nan
+        steps = np.array([each.pair.height_per_pixel for each in pairs], np.float32)
+        fused = fuse(*(torch.from_numpy(each).to(self.device) for each in (*stack, steps)))
+        heights, quality = (each.cpu().numpy() for each in fused)
+        return FusedCells(grid, list(layers), pairs, steps, stack[0], heights, quality)
+
+
+def _pair_shifts(
+    index: TileIndex, shared: list[Window], height_per_pixel: np.ndarray, report: Report
+) -> np.ndarray:
     alignment = Alignment()
-    shared = [window for window, own in index.windows.items() if own[0][0] != own[-1][0]]
     for done, window in enumerate(shared, 1):
-        sparse = np.s_[0, ::_ALIGNMENT_STRIDE, ::_ALIGNMENT_STRIDE]
-        alignment.add({pair: layer[sparse] for pair, layer in index.layers(window).items()})
-        report(Progress(Message("Aligning pairs"), done, len(shared)))
+        alignment.add({pair: cells[0] for pair, cells in index.layers(window, _SPARSE).items()})
+        report(Progress(Message("Aligning pairs"), done, 2 * len(shared)))
     return alignment.shifts(height_per_pixel)
 
 
-class _TileIndex:
-    """The tiles that touch each window of the DSM, each with the number of its pair."""
-
-    def __init__(self, grid: Grid, tiles: Sequence[Sequence[MatchedTile]]) -> None:
-        self._cells = lru_cache(maxsize=24)(lambda tile: tile.cells())
-        touching = defaultdict(list)
-        for pair, own in enumerate(tiles):
-            for tile in own:
-                spans = (range(s.start // BLOCK, -(-s.stop // BLOCK)) for s in tile.window.slices)
-                for place in product(*spans):
-                    touching[place].append((pair, tile))
-        self.windows = {
-            Window(col * BLOCK, row * BLOCK, BLOCK, BLOCK).intersection(grid.window): own
-            for (row, col), own in sorted(touching.items())
-        }
-
-    def layers(self, window: Window) -> dict[int, np.ndarray]:
-        """Heights and confidence (2, row, col), of each pair that measured anything here."""
-        layers: dict[int, np.ndarray] = {}
-        for pair, tile in self.windows[window]:
-            common = tile.window.intersection(window)
-            cells = self._cells(tile)[(slice(None), *common.relative_to(tile.window).slices)]
-            measured = np.isfinite(cells[0])
-            if measured.any():
-                if pair not in layers:
-                    layers[pair] = np.full((2, *window.shape), np.nan, np.float32)
-                target = layers[pair][(slice(None), *common.relative_to(window).slices)]
-                np.copyto(target, cells, where=measured)
-        return layers
+def _pair_reliability(fusion: _Fusion, shared: list[Window], report: Report) -> np.ndarray:
+    reliability = Reliability(len(fusion.pairs))
+    for done, window in enumerate(shared, len(shared) + 1):
+        cells = fusion.cells(window, _SPARSE)
+        reliability.add(cells.numbers, cells.heights, cells.layers())
+        report(Progress(Message("Aligning pairs"), done, 2 * len(shared)))
+    return reliability.by_pair()
