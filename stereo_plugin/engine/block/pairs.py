@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
+import heapq
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
 from ...protocol.messages import UserError
+from ..core.grid import Window
 from ..formats.polygons import Polygons
 from ..geometry.terrain import Terrain
 from ..geometry.triangulation import parallax_rate
 from ..geometry.views import View
 from .block import Block, Indices
+from .coverage import Candidate, Coverage
 from .footprints import Footprints, polygons_from, trace
 from .overlaps import Overlaps
 from .photos import Photo, Photos
 
 LEAST_BASE = 0.02  # to height; below it a pixel of parallax is over 50 pixels of height
 
-_BEST_BASE = 0.3  # longer bases measure more finely, but hide more and match worse
 _LONGEST_BASE = 1.0  # beyond it a pair is used only where there is no other
+_NEARLY_BEST = 0.05  # of the best merit; insisting on the very best takes long in a large block
 _LEAST_NEW_SHARE = 0.2  # of its overlap, that a pair must add to where others measure already
 
 
@@ -50,31 +52,17 @@ class Pair:
         return {"left": self.photos[0].image.name, "right": self.photos[1].image.name}
 
 
-class _Candidate(NamedTuple):
-    merit: float
-    indices: Indices
-    base_to_height: float
-
-
 def choose_pairs(block: Block, placed: Footprints) -> list[Pair]:
     """The best pairs first, each where fewer than `max_pairs` measure already."""
     photos, footprints, ground = block.photos, placed.areas, placed.ground
-    max_pairs, downscale = block.options.max_pairs, block.options.downscale
     overlaps = Overlaps(footprints)
-    candidates = sorted(_candidates(photos, overlaps, ground), reverse=True)
+    candidates = list(_candidates(photos, overlaps, ground))
     _refuse_without_stereo(photos, candidates)
-    coverage = np.zeros(overlaps.grid.shape, np.uint8)
     pairs = []
-    for _, (first, second), base in candidates:
-        window, common = overlaps.common(first, second)
-        counts = coverage[window.slices]
-        needed = common & (counts < (max_pairs if base <= _LONGEST_BASE else 1))
-        is_worth_it = needed.sum() >= _LEAST_NEW_SHARE * common.sum() or (counts[common] == 0).any()
-        if base < LEAST_BASE or not is_worth_it:
-            continue
-        counts += needed
+    for chosen, window, needed in best_first(candidates, overlaps, block.options.max_pairs):
+        (first, second), base = chosen.indices, chosen.base_to_height
         region = overlap = footprints[first].intersection(footprints[second])
-        if needed.sum() < common.sum():
+        if needed.sum() < overlaps.common(first, second)[1].sum():
             grid = overlaps.grid.subgrid(window.padded(2))
             grown = ndimage.maximum_filter(np.pad(needed, 2), 5)
             region = region.intersection(polygons_from(trace(grown, grid), region.crs))
@@ -84,7 +72,7 @@ def choose_pairs(block: Block, placed: Footprints) -> list[Pair]:
         centre = ground.drape(np.concatenate(region.rings()).mean(axis=0))
         both = photos[first], photos[second]
         share = overlap.area / min(footprints[first].area, footprints[second].area)
-        gsd = downscale * max(photo.view.gsd_at(centre) for photo in both)
+        gsd = block.options.downscale * max(photo.view.gsd_at(centre) for photo in both)
         pairs.append(Pair((first, second), both, region, centre, share, base, gsd))
     if not pairs:
         raise UserError(
@@ -94,9 +82,32 @@ def choose_pairs(block: Block, placed: Footprints) -> list[Pair]:
     return sorted(pairs, key=lambda pair: pair.indices)
 
 
+def best_first(
+    candidates: Sequence[Candidate], overlaps: Overlaps, max_pairs: int
+) -> Iterator[tuple[Candidate, Window, np.ndarray]]:
+    """Again and again the pair that adds most, with the cells of the overlaps that it measures."""
+    coverage = Coverage(overlaps)
+    # Merits only fall, so one that is still the best when renewed is the best of all.
+    queue = sorted((-math.inf, each) for each in candidates if each.base_to_height >= LEAST_BASE)
+    while queue:
+        _, pair = heapq.heappop(queue)
+        window, common = overlaps.common(*pair.indices)
+        counts = coverage.counts[window.slices]
+        needed = common & (counts < (max_pairs if pair.base_to_height <= _LONGEST_BASE else 1))
+        if needed.sum() < _LEAST_NEW_SHARE * common.sum() and counts[common].all():
+            continue
+        # Rounded, so that equal pairs come in the same order on every machine.
+        rank = -round(math.log(coverage.merit(pair, window, common)), 4)
+        if queue and rank > queue[0][0] + _NEARLY_BEST:
+            heapq.heappush(queue, (rank, pair))
+        else:
+            coverage.add(pair, window, needed)
+            yield pair, window, needed
+
+
 def _candidates(
     photos: Sequence[Photo], overlaps: Overlaps, ground: Terrain
-) -> Iterator[_Candidate]:
+) -> Iterator[Candidate]:
     for (first, second), share in overlaps.shares().items():
         window, common = overlaps.common(first, second)
         rows, cols = np.nonzero(common)
@@ -104,12 +115,11 @@ def _candidates(
         rate = parallax_rate(
             photos[first].view, photos[second].view, ground.drape(np.array(middle))
         )
-        base = float(np.nan_to_num(np.linalg.norm(rate)))
-        fitness = math.exp(-(math.log(max(base, 1e-6) / _BEST_BASE) ** 2))
-        yield _Candidate(round(share * fitness, 6), (first, second), base)
+        east, north = np.nan_to_num(rate).tolist()
+        yield Candidate((first, second), share, math.hypot(east, north), math.atan2(north, east))
 
 
-def _refuse_without_stereo(photos: Sequence[Photo], candidates: list[_Candidate]) -> None:
+def _refuse_without_stereo(photos: Sequence[Photo], candidates: list[Candidate]) -> None:
     if not candidates:
         raise UserError(
             "no_overlap",
@@ -118,7 +128,8 @@ def _refuse_without_stereo(photos: Sequence[Photo], candidates: list[_Candidate]
             image=photos[0].image.source,
         )
     if all(candidate.base_to_height < LEAST_BASE for candidate in candidates):
-        raise no_base(*(photos[index] for index in candidates[0].indices))
+        widest = max(candidates, key=lambda candidate: candidate.share)
+        raise no_base(*(photos[index] for index in widest.indices))
 
 
 def no_base(first: Photo, second: Photo) -> UserError:
