@@ -72,7 +72,7 @@ def test_a_tile_and_fusion_stay_on_their_device():
 def test_fusion_picks_a_surface_and_reports_its_support():
     heights = torch.tensor([[10.0, 10, NAN, NAN], [10.2, 0, 4, NAN], [0, NAN, NAN, NAN]])[:, None]
     confidence = torch.tensor([[0.9, 0.9, 0, 0], [0.9, 0.6, 0.8, 0], [0.9, 0, 0, 0]])[:, None]
-    fused, (trust, count, spread, _) = fuse(heights, confidence, torch.full((3,), 0.5))
+    fused, (trust, count, spread), _ = fuse(heights, confidence, torch.full((3,), 0.5))
     assert fused[0].tolist() == pytest.approx([10.1, 10, 4, NAN], nan_ok=True)
     assert count[0].tolist() == pytest.approx([3, 2, 1, NAN], nan_ok=True)
     assert spread[0, 0] > 5 and spread[0, 2].isnan()

@@ -17,11 +17,13 @@ from ..core.threads import in_threads
 from ..formats.polygons import Polygons
 from ..orientation.selection import PairSelection
 from .alignment import Alignment
-from .confirmation import Reliability
 from .fusion import fuse
 from .image_stack import AlignedPair
-from .multi_view import MARGIN, FusedCells, checked_surface
+from .multi_view import MARGIN, FusedCells, PairStatistics, checked_heights
+from .neighbourhoods import nearest
+from .precision import standard_deviation
 from .tile_index import MatchedTile, TileIndex
+from .votes import Reliability
 
 _SPARSE = 3  # cells between those that align and rate the pairs
 
@@ -59,23 +61,17 @@ def fuse_tiles(
         for pair, shift in zip(selection.pairs, shifts.tolist(), strict=True)
     ]
     fusion = _Fusion(index, grid, placed.overlap, pairs, device)
-    reliability = _pair_reliability(fusion, shared, report)
+    survey = PairStatistics(
+        _pair_reliability(fusion, shared, report),
+        float(np.median([pair.gsd for pair in selection.pairs])),
+        float(np.median(height_per_pixel)),
+    )
     # The images say nothing of cells much smaller than their pixels, so only some are checked.
-    gsd = float(np.median([pair.gsd for pair in selection.pairs]))
-    stride = 2 ** max(round(math.log2(gsd / grid.cell_size)), 0)
+    stride = 2 ** max(round(math.log2(survey.gsd / grid.cell_size)), 0)
 
     def checked(unchecked: _Unchecked) -> FusedWindow:
-        window, outer, cells, fine = unchecked
-        inner = (..., *window.relative_to(outer).slices)
-        heights, quality = checked_surface(cells, reliability[cells.numbers])
-        if fine:
-            is_false = np.isnan(heights) & np.isfinite(cells.heights)
-            is_false = is_false.repeat(stride, 0).repeat(stride, 1)[inner]
-            heights, quality = np.where(is_false, np.nan, fine.heights), fine.quality
-        else:
-            heights, quality = heights[inner], quality[inner]
-        quality = np.where(np.isnan(heights), np.nan, quality)
-        return FusedWindow(window, heights, quality, index.windows[window])
+        window = unchecked.window
+        return FusedWindow(window, *unchecked.checked(survey, stride), index.windows[window])
 
     def windows() -> Iterator[FusedWindow]:
         # The device is used in this thread alone.
@@ -92,6 +88,21 @@ class _Unchecked(NamedTuple):
     outer: Window  # with the margin
     cells: FusedCells  # of `outer`
     fine: FusedCells | None  # all of `window`, if `cells` skips some
+
+    def checked(self, survey: PairStatistics, stride: int) -> tuple[np.ndarray, np.ndarray]:
+        """The heights and quality bands of `window`."""
+        cells, inner = self.cells, (..., *self.window.relative_to(self.outer).slices)
+        heights = checked_heights(cells, survey)
+        deviation = standard_deviation(heights, cells.quality[0], cells.height_per_pixel)
+        if self.fine:
+            is_false = np.isnan(heights) & np.isfinite(cells.heights)
+            deviation = np.where(is_false, np.nan, nearest(deviation, np.isfinite(heights), 2))
+            deviation = deviation.repeat(stride, 0).repeat(stride, 1)[inner]
+            heights = np.where(np.isnan(deviation), np.nan, self.fine.heights)
+            quality = self.fine.quality
+        else:
+            heights, quality, deviation = heights[inner], cells.quality[inner], deviation[inner]
+        return heights, np.where(np.isnan(heights), np.nan, np.stack([*quality, deviation]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,8 +129,9 @@ class _Fusion:
         stack[0][:, ~self.overlap.mask(grid)] = np.nan
         steps = np.array([each.pair.height_per_pixel for each in pairs], np.float32)
         fused = fuse(*(torch.from_numpy(each).to(self.device) for each in (*stack, steps)))
-        heights, quality = (each.cpu().numpy() for each in fused)
-        return FusedCells(grid, list(layers), pairs, steps, stack[0], heights, quality)
+        return FusedCells(
+            grid, list(layers), pairs, stack[0], *(each.cpu().numpy() for each in fused)
+        )
 
 
 def _pair_shifts(

@@ -8,12 +8,12 @@ from torch import Tensor
 QUALITY_BANDS = ("confidence", "pair count", "spread", "standard deviation")
 
 _AGREEMENT = 1.2  # pixels of disparity within which two heights are the same surface
-_MATCHING_NOISE = 0.2  # pixels of disparity, of a sure match
 
 
 class Fused(NamedTuple):
     heights: Tensor
-    quality: Tensor  # the QUALITY_BANDS; NaN where there is no height
+    quality: Tensor  # the first three QUALITY_BANDS; NaN where there is no height
+    height_per_pixel: Tensor  # of the pairs that were averaged
 
 
 def fuse(heights: Tensor, confidence: Tensor, height_per_pixel: Tensor) -> Fused:
@@ -39,18 +39,8 @@ def fuse(heights: Tensor, confidence: Tensor, height_per_pixel: Tensor) -> Fused
 
     count = measured.sum(dim=0)
     spread = (((offsets - shift) ** 2 * measured).sum(dim=0) / count).sqrt()
-    noise = _MATCHING_NOISE * (agrees / step**2).sum(dim=0).rsqrt()
-    deviation = (noise**2 + spread**2 / count + _roughness(median + shift) ** 2).sqrt()
     spread = torch.where(count > 1, spread, torch.nan)  # one pair agrees with itself
     fused_confidence = (torch.where(agrees, votes * confidence, 0)).sum(dim=0) / running[-1]
-    quality = torch.stack([fused_confidence, count, spread, deviation])
-    return Fused(median + shift, torch.where(count > 0, quality, torch.nan))
-
-
-def _roughness(heights: Tensor) -> Tensor:
-    """How far each cell lies from the line through its neighbours, along rows and columns."""
-    padded = torch.nn.functional.pad(heights, (1, 1, 1, 1), value=torch.nan)
-    lines = torch.stack(
-        [padded[1:-1, :-2] + padded[1:-1, 2:], padded[:-2, 1:-1] + padded[2:, 1:-1]]
-    )
-    return (lines / 2 - heights).abs().nanmean(dim=0).nan_to_num(0)
+    quality = torch.stack([fused_confidence, count, spread])
+    mean_step = (weights * step).sum(dim=0) / weights.sum(dim=0)
+    return Fused(median + shift, torch.where(count > 0, quality, torch.nan), mean_step)

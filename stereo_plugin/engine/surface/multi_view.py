@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ..core.grid import Grid
-from .confirmation import PairLayers, confirmed, obstacles
+from .confirmation import confirmed
 from .image_stack import AlignedPair, read_images
 from .neighbourhoods import nearest
 from .refinement import flattened, refined
 from .repetition import PATCH, ambiguous
 from .sampling import rays_to, visibility
+from .votes import PairLayers, count_votes, obstacles
 
 MARGIN = 64  # cells round a window that bear on it
+_UNDISPUTED = 0.8  # the share of the pairs that agree
 _COARSEST_REFINED = 3.5  # pixels per cell; a larger cell is the mean of many matches already
 
 
@@ -25,31 +28,40 @@ class FusedCells:
     grid: Grid
     numbers: list[int]  # of the pairs
     pairs: list[AlignedPair]
-    height_per_pixel: np.ndarray
     by_pair: np.ndarray  # their heights
     heights: np.ndarray
-    quality: np.ndarray
+    quality: np.ndarray  # without the standard deviation
+    height_per_pixel: np.ndarray  # by cell
 
     def layers(self) -> PairLayers:
         regions = np.stack([each.pair.region.mask(self.grid) for each in self.pairs])
-        return PairLayers(self.by_pair, regions, self.height_per_pixel)
+        steps = np.array([each.pair.height_per_pixel for each in self.pairs], np.float32)
+        return PairLayers(self.by_pair, regions, steps)
 
 
-def checked_surface(cells: FusedCells, reliability: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The heights without those that are false, and their quality bands."""
-    heights = cells.heights
+class PairStatistics(NamedTuple):
+    """Of the whole survey, so that all windows are treated alike."""
+
+    reliability: np.ndarray  # by pair
+    gsd: float  # the median
+    height_per_pixel: float  # likewise
+
+
+def checked_heights(cells: FusedCells, survey: PairStatistics) -> np.ndarray:
+    """The heights without those that are false, and refined."""
+    heights, step, cell_size = cells.heights, survey.height_per_pixel, cells.grid.cell_size
     if np.isnan(heights).all():
-        return heights, cells.quality
+        return heights
     stack = read_images(cells.pairs, cells.grid, np.nanmin(heights), np.nanmax(heights))
-    layers, cell_size = cells.layers(), cells.grid.cell_size
-    height_per_pixel = float(np.median(cells.height_per_pixel))
     # A pattern leaves holes between its false levels, and goes on beneath them.
-    filled = nearest(heights, np.isfinite(heights), 2 * PATCH)
-    rays = rays_to(filled, stack, height_per_pixel)
+    rays = rays_to(nearest(heights, np.isfinite(heights), 2 * PATCH), stack, step)
+    layers = cells.layers()
     sees = visibility(heights, obstacles(heights, layers), stack, rays)
-    kept = confirmed(heights, layers, reliability, sees[stack.of_pair].all(axis=1))
-    heights = np.where(kept & ~ambiguous(rays, stack.greys), heights, np.nan)
-    if cell_size < _COARSEST_REFINED * min(each.pair.gsd for each in cells.pairs):
-        heights = refined(heights, rays, sees & kept, stack.greys, cell_size)
-        heights = flattened(heights, height_per_pixel)
-    return heights, cells.quality
+    both_see = sees[stack.of_pair].all(axis=1)
+    votes = count_votes(heights, layers, survey.reliability[cells.numbers], both_see)
+    is_disputed = votes.share < _UNDISPUTED
+    kept = confirmed(heights, votes, step) & ~ambiguous(rays, stack.greys, is_disputed)
+    heights = np.where(kept, heights, np.nan)
+    if cell_size > _COARSEST_REFINED * survey.gsd:
+        return heights
+    return flattened(refined(heights, rays, sees & kept, stack.greys, cell_size), step)

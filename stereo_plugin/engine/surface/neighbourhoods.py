@@ -22,7 +22,7 @@ def local_mean(values: np.ndarray, size: int) -> np.ndarray:
         ndimage.uniform_filter(each, size, axes=(-2, -1))
         for each in (np.where(known, values, 0), known.astype(np.float32))
     )
-    return np.where(share > 0.5 / size**2, total / np.maximum(share, 0.5 / size**2), 0)
+    return np.divide(total, share, out=np.zeros_like(total), where=share > 0.5 / size**2)
 
 
 def nearest(heights: np.ndarray, among: np.ndarray, reach: int) -> np.ndarray:

@@ -15,6 +15,7 @@ _SUPPORT = 0.8  # cells: the standard deviation of the Gaussian that pools the e
 # The damping grows with the square of the cells per pixel of disparity: with a short base, the
 # images' noise would otherwise make the ground rough.
 _LEAST_DAMPING, _DAMPING = 5.0, 2.0
+_MOST_DAMPING = 25.0  # with more, too little moves to be worth the time
 _DETAIL = 7  # cells across the largest shape that is refined
 _RIPPLE = 0.07  # pixels of disparity: relief this low is the matcher's noise
 _PLANE = 5  # cells along the side of a square that is flattened
@@ -28,6 +29,9 @@ def refined(
     Each image counts less its local mean and in units of its local contrast. The equations are
     weighted by their residual, so where the images differ for any other reason, little moves.
     """
+    damping = max(_LEAST_DAMPING, _DAMPING * (rays.height_per_pixel / cell_size) ** 2)
+    if damping > _MOST_DAMPING:
+        return heights
     shown = np.where(sees, rays.greys, np.nan)
     means = local_mean(shown, 3)
     gains = (np.abs(local_mean((shown - means) ** 2, 15)) + np.float32(1e-12)) ** -0.5
@@ -35,7 +39,6 @@ def refined(
     residuals, freedom = ndimage.uniform_filter(equations[2:], (1, 3, 3))
     weights = freedom / (np.abs(residuals) + 1e-4)
     gradient, curvature = ndimage.gaussian_filter(equations[:2] * weights, (0, _SUPPORT, _SUPPORT))
-    damping = max(_LEAST_DAMPING, _DAMPING * (rays.height_per_pixel / cell_size) ** 2)
     step = (gradient / (curvature + damping)).clip(-_LARGEST_STEP, _LARGEST_STEP)
     # What is left of the orientation's errors moves whole areas, which the pairs measured well.
     step -= local_mean(np.where(np.isnan(heights), np.nan, step), _DETAIL)

@@ -12,52 +12,53 @@ PATCH = 8  # cells along the side of the squares that are tested
 _SWEEP = 20  # pixels of disparity, up and down
 _LEAST_CORRELATION = 0.5  # of a patch that has a pattern at all
 _DIP = 0.5  # of the correlation, between two peaks
-_AS_GOOD = 0.15  # by which a rival peak may be the lower one
+_AS_GOOD = 0.1  # by which a rival peak may be the lower one
 _LEAST_EXTENT = np.ones((3, 3), bool)  # patches; a single one has a rival by chance
-_RIM = 8  # cells beyond them that the pattern may reach
+_RIM, _DISPUTED_RIM = 8, 32  # cells beyond them that the pattern may reach
 
 
-def ambiguous(rays: Rays, greys: np.ndarray) -> np.ndarray:
-    """The cells whose images agree as well at another height, far above or below theirs."""
-    shape = rays.greys.shape[1:]
-
-    def have_rivals(patches: np.ndarray) -> np.ndarray:
-        found = np.zeros_like(patches)
-        found[patches] = _has_rival(_sweep(greys, rays.pixels, rays.rates, np.argwhere(patches)))
-        return found
-
-    # Any area of the least extent holds one of every third patch.
-    probes = np.zeros(np.array(shape) // PATCH, bool)
-    probes[::3, ::3] = True
-    if not probes.size or not (found := have_rivals(probes)).any():
-        return np.zeros(shape, bool)
-    found |= have_rivals(ndimage.maximum_filter(found, 9) & ~probes)
-    areas = ndimage.binary_opening(found, _LEAST_EXTENT)
+def ambiguous(rays: Rays, greys: np.ndarray, is_disputed: np.ndarray) -> np.ndarray:
+    """The cells whose images agree as well at another height, and the disputed ones near them."""
+    rows, cols = is_disputed.shape
+    tested, asked = np.zeros((2, rows // PATCH, cols // PATCH), bool)
+    rivals = np.zeros((*asked.shape, 2 * _SWEEP + 1), bool)
+    asked[::3, ::3] = True  # any area of the least extent holds one of these
+    while asked.any():
+        rivals[asked] = _rivals(_sweep(greys, rays.pixels, rays.rates, np.argwhere(asked)))
+        tested |= asked
+        asked = ndimage.binary_dilation(rivals.any(axis=2), _LEAST_EXTENT) & ~tested
+    # A pattern has one period, which rocks and trees that are alike by chance have not.
+    found, rivals = rivals.any(axis=2), ndimage.maximum_filter1d(rivals, 3)
+    areas = ndimage.binary_opening(rivals, _LEAST_EXTENT[..., None]).any(axis=2)
+    if not areas.any():
+        return np.zeros_like(is_disputed)
     areas = ndimage.binary_dilation(areas, _LEAST_EXTENT, iterations=3, mask=found)
-    cells = np.zeros(shape, bool)
-    cells[: PATCH * areas.shape[0], : PATCH * areas.shape[1]] = areas.repeat(PATCH, 0).repeat(
-        PATCH, 1
-    )
-    return ndimage.maximum_filter(cells, 2 * _RIM + 1)
+    cells = np.pad(areas, (0, 1)).repeat(PATCH, 0).repeat(PATCH, 1)[:rows, :cols]
+    rim, wider = (ndimage.maximum_filter(cells, 2 * reach + 1) for reach in (_RIM, _DISPUTED_RIM))
+    return rim | wider & is_disputed
 
 
-def _has_rival(correlations: np.ndarray) -> np.ndarray:
-    """Of sweeps (patch, shift). An edge along the base fits at any height, but has no dip."""
+def _rivals(correlations: np.ndarray) -> np.ndarray:
+    """(patch, shift): which fit about as well as no shift, beyond some that do not.
+
+    An edge along the base fits at any height, but has no such dip.
+    """
     own = correlations[:, _SWEEP, None]
-    return np.any(
-        [
-            (side - np.fmin.accumulate(side, axis=1) > _DIP) & (side > own - _AS_GOOD)
-            for side in (correlations[:, _SWEEP:], correlations[:, _SWEEP::-1])
-        ],
-        axis=(0, 2),
-    ) & (own[:, 0] > _LEAST_CORRELATION)
+    below, above = (
+        (side - np.fmin.accumulate(side, axis=1) > _DIP) & (side > own - _AS_GOOD)
+        for side in (correlations[:, _SWEEP::-1], correlations[:, _SWEEP:])
+    )
+    return np.hstack([below[:, :0:-1], above])
 
 
 @njit(cache=True, nogil=True, fastmath=FAST_MATH, error_model="numpy")
 def _sweep(
     greys: np.ndarray, pixels: np.ndarray, rates: np.ndarray, patches: np.ndarray
 ) -> np.ndarray:
-    """(patch, shift): the images' mean correlation, with the surface raised by that shift."""
+    """(patch, shift): the images' mean correlation, with the surface raised by that shift.
+
+    It is NaN for a patch that does not correlate where it is.
+    """
     images = len(greys)
     found = np.full((len(patches), 2 * _SWEEP + 1), np.nan, np.float32)
     rays = np.empty((images, 4, PATCH * PATCH), np.float32)
@@ -66,15 +67,21 @@ def _sweep(
         count = _gather(pixels, rates, patches[index, 0] * PATCH, patches[index, 1] * PATCH, rays)
         if 2 * count < PATCH * PATCH:
             continue
-        for shift in range(-_SWEEP, _SWEEP + 1):
+        for turn in range(2 * _SWEEP + 1):
+            shift = turn if turn <= _SWEEP else _SWEEP - turn
+            if turn == 1 and not found[index, _SWEEP] > _LEAST_CORRELATION:
+                break
             total[:], seeing = 0, 0
             for image in range(images):
-                mean = energy = 0.0
+                if np.isnan(grey_at(greys, image, rays[image, 0, 0], rays[image, 1, 0])):
+                    continue
+                mean = energy = np.float32(0)
                 for k in range(count):
-                    x = rays[image, 0, k] + shift * rays[image, 2, k]
-                    y = rays[image, 1, k] + shift * rays[image, 3, k]
+                    x = rays[image, 0, k] + np.float32(shift) * rays[image, 2, k]
+                    y = rays[image, 1, k] + np.float32(shift) * rays[image, 3, k]
                     patch[k] = grey_at(greys, image, x, y)
-                    mean += patch[k] / count
+                    mean += patch[k]
+                mean /= np.float32(count)
                 for k in range(count):
                     energy += (patch[k] - mean) ** 2
                 if energy > 0:
