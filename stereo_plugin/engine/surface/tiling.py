@@ -127,7 +127,7 @@ class PairGeometry:
             if colours and side == LEFT:
                 colour = photo.image.read_colour(source.window, source.reduction)
         window = self.window(extent, lattice)
-        is_oblique = reduction == 1 and np.hypot(*self.steeper_slope(origin)) > _OBLIQUE
+        is_oblique = reduction == 1 and (np.hypot(*self.steeper_slope(ground).T) > _OBLIQUE).any()
         tile = Tile(
             sides[LEFT],
             sides[RIGHT],
