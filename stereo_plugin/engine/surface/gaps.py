@@ -48,6 +48,8 @@ def find_gaps(
     gaps = owned & inside & ~sure
     slim = at_least(_EDGE) & ~at_least(_BROAD)
     labels, count = ndimage.label(ndimage.maximum_filter(slim, size(_BRIDGE)))
+    if not count:
+        return np.empty((0, 5))
     rows, cols = np.nonzero(slim)
     x, y = cells.pixel_to_world(cols, rows)
     places = np.column_stack(geometry.to_axes(x, y))
@@ -63,8 +65,8 @@ def find_gaps(
         np.where(owned, gaps, unknown * inside), np.nan_to_num([rows, cols]), order=0, cval=unknown
     )
     starts = np.bincount(labels[slim] - 1, hidden.mean(axis=0) >= _STREAK_SHARE, count)
-    starts = starts * (cells.cell_size / geometry.pair.gsd) ** 2
-    return np.column_stack([first - cells.cell_size, last + cells.cell_size, starts])
+    areas = starts * (cells.cell_size / geometry.pair.gsd) ** 2
+    return np.column_stack([first - cells.cell_size, last + cells.cell_size, areas])
 
 
 def higher_searches(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -51,6 +52,7 @@ class Tile:
     subdivisions: int = 1  # points per pixel each way, so that small cells get one too
     colours: np.ndarray | None = None  # uint8 (3, ...) like `left.image`, if points are wanted
     has_fallback: bool = True  # whether its holes are matched again at a coarser scale
+    floor: float = -math.inf  # lower points are not gridded
     sections: tuple[Section, ...] = ()  # without any, all of it is matched
 
     @property
@@ -117,7 +119,7 @@ def to_surface(tile: Tile, disparity: Tensor, confidence: Tensor) -> Measurement
     west, cell, _, north, _, _ = tile.cells.transform
     heights, mean_confidence = grid_points(
         torch.stack([(x - west) / cell, (north - y) / cell]),
-        z,
+        z.where(z > tile.floor, torch.nan),
         confidence,
         tile.cells.shape,
         SAME_SURFACE * tile.height_per_pixel,

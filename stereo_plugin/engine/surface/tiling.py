@@ -139,10 +139,14 @@ class PairGeometry:
             max(subdivisions(gsd, lattice.cell_size), 2 if is_oblique else 1),
             colour,
             has_fallback=reduction == 1 and not extent.is_higher,
+            # Ground that the matcher fills in beneath a tower would outvote its top.
+            floor=float(ground[..., 2].min() - origin[2] + extent.highest)
+            if extent.is_higher
+            else -math.inf,
         )
         wanted = replace(extent, bounds=extent.bounds.padded(rim + _SAMPLING * gsd))
         shown = trimmed(tile, lambda x, y: self.owns(wanted, x + origin[0], y + origin[1]))
-        return shown and LoadedTile(shown, origin, window)
+        return LoadedTile(shown, origin, window) if shown else None
 
     def _search(
         self, rectification: Rectification, ground: np.ndarray, extent: TileExtent
