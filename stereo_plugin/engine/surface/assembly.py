@@ -93,7 +93,7 @@ class _Unchecked(NamedTuple):
         """The heights and quality bands of `window`."""
         cells, inner = self.cells, (..., *self.window.relative_to(self.outer).slices)
         heights = checked_heights(cells, survey)
-        deviation = standard_deviation(heights, cells.quality[0], cells.height_per_pixel)
+        deviation = standard_deviation(heights, cells.confidence, cells.height_per_pixel)
         if self.fine:
             is_false = np.isnan(heights) & np.isfinite(cells.heights)
             deviation = np.where(is_false, np.nan, nearest(deviation, np.isfinite(heights), 2))

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..core.grid import Grid
 from .confirmation import confirmed
+from .hysteresis import SURE
 from .image_stack import AlignedPair, read_images
 from .neighbourhoods import nearest
 from .refinement import flattened, refined
@@ -32,6 +33,10 @@ class FusedCells:
     heights: np.ndarray
     quality: np.ndarray  # without the standard deviation
     height_per_pixel: np.ndarray  # by cell
+
+    @property
+    def confidence(self) -> np.ndarray:
+        return self.quality[0]
 
     def layers(self) -> PairLayers:
         regions = np.stack([each.pair.region.mask(self.grid) for each in self.pairs])
@@ -59,7 +64,7 @@ def checked_heights(cells: FusedCells, survey: PairStatistics) -> np.ndarray:
     sees = visibility(heights, obstacles(heights, layers), stack, rays)
     both_see = sees[stack.of_pair].all(axis=1)
     votes = count_votes(heights, layers, survey.reliability[cells.numbers], both_see)
-    is_disputed = votes.share < _UNDISPUTED
+    is_disputed = (votes.share < _UNDISPUTED) | (cells.confidence <= SURE)
     kept = confirmed(heights, votes, step) & ~ambiguous(rays, stack.greys, is_disputed)
     heights = np.where(kept, heights, np.nan)
     if cell_size > _COARSEST_REFINED * survey.gsd:
