@@ -10,7 +10,7 @@ _NOISE = 0.135  # pixels of disparity, of a sure match on a plane
 _DOUBT = 0.65  # pixels of disparity, added at a confidence of 0
 _CONFIDENCE_WINDOW = 7  # cells
 _ROUGHNESS = 1.45  # times a height's distance from the mean round it
-_RELIEF = 0.16  # times the range of the heights round it
+_RELIEF = 0.14  # times the range of the heights round it
 
 
 def standard_deviation(
