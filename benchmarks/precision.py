@@ -3,8 +3,6 @@
 python -m benchmarks.precision [CASE...] [--model NAME] [--keep FOLDER] [--publish]
 """
 
-import argparse
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +14,7 @@ from stereo_plugin.engine.formats.quality import open_deviations
 from stereo_plugin.protocol.events import ignore
 from stereo_plugin.protocol.jobs.evaluate import Evaluate
 
-from .surveys import CASES, SURVEYS, Case, job_for
-from .tables import publish
+from .surveys import CASES, SURVEYS, Case, job_for, tabulate
 
 # Each survey's images, and those whose surface stands in for truth where there is no laser.
 SPLITS = {
@@ -30,9 +27,7 @@ HEADER = ["Case", "Against", "Within one deviation, %", "Least sure fifth / sure
 
 
 def surface_of(case: Case, output: Path, model: str) -> str:
-    if not output.exists():
-        reconstruct.run(job_for(case, output, model), ignore)
-    return str(output)
+    return reconstruct.run(job_for(case, output, model), ignore).values["output"]
 
 
 def against_each_other(first: str, second: str) -> dict:
@@ -63,19 +58,5 @@ def row_for(name: str, folder: Path, model: str) -> list[str]:
     return row
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(SPLITS))
-    parser.add_argument("--model", default="accurate")
-    parser.add_argument("--keep", type=Path, help="A folder for the DSMs, reused if they exist.")
-    parser.add_argument("--publish", action="store_true", help="Write the table in docs/fusion.md.")
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = options.keep or Path(scratch)
-        rows = [row_for(name, folder, options.model) for name in options.cases or SPLITS]
-    if options.publish:
-        publish("fusion.md", "precision", HEADER, rows)
-
-
 if __name__ == "__main__":
-    main()
+    tabulate(__doc__, SPLITS, row_for, ("fusion.md", "precision", HEADER))

@@ -6,6 +6,7 @@ python -m benchmarks.surveys [CASE...] [--model NAME] [--keep FOLDER] [--publish
 import argparse
 import tempfile
 import time
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -116,21 +117,25 @@ def row_for(name: str, folder: Path, model: str) -> list[str]:
     return row
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
+def tabulate(
+    description: str,
+    cases: Collection[str],
+    row_of: Callable[[str, Path, str], list[str]],
+    table: tuple[str, str, list[str]],
+) -> None:
+    """The command line of a benchmark with a row per case. `table` is page, name and header."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(cases))
     parser.add_argument("--model", default="accurate")
     parser.add_argument("--keep", type=Path, help="Leave the DSMs in this folder.")
-    parser.add_argument(
-        "--publish", action="store_true", help="Write the table in docs/surveys.md."
-    )
+    parser.add_argument("--publish", action="store_true", help=f"Write it in docs/{table[0]}.")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.keep or Path(scratch)
-        rows = [row_for(name, folder, options.model) for name in options.cases or CASES]
+        rows = [row_of(name, folder, options.model) for name in options.cases or cases]
     if options.publish:
-        publish("surveys.md", "agreement", HEADER, rows)
+        publish(*table, rows)
 
 
 if __name__ == "__main__":
-    main()
+    tabulate(__doc__, CASES, row_for, ("surveys.md", "agreement", HEADER))

@@ -88,11 +88,11 @@ def _sweep(
                     seeing += 1
                     for k in range(count):
                         total[k] += (patch[k] - mean) / np.sqrt(energy)
-            energy = 0.0
+            squares = 0.0
             for k in range(count):
-                energy += total[k] ** 2
+                squares += total[k] ** 2
             if seeing > 1:
-                found[index, shift + _SWEEP] = (energy - seeing) / (seeing * (seeing - 1))
+                found[index, shift + _SWEEP] = (squares - seeing) / (seeing * (seeing - 1))
     return found
 
 
