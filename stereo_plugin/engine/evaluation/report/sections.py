@@ -128,7 +128,8 @@ def _uncertainty(page: Page, values: Values) -> None:
             "their cell. If it holds, about 68% of the errors lie within it, and they grow with it."
         ),
     )
-    names = [Message("Surest fifth"), "2", "3", "4", Message("Least sure fifth")]
+    names: list[Text] = [Message("Surest fifth"), "2", "3", "4", Message("Least sure fifth")]
+    names.append(Message("All points"))
     header = [
         Message("Standard deviation (m)"),
         Message("Mean absolute error (m)"),
@@ -136,7 +137,7 @@ def _uncertainty(page: Page, values: Values) -> None:
     ]
     for row in rows:
         fifths = [list(fifth.values()) for fifth in row["uncertainty"]["fifths"]]
-        parts = zip([*names, Message("All points")], [*fifths, np.mean(fifths, 0)], strict=True)
+        parts = zip(names, [*fifths, np.mean(fifths, 0)], strict=True)
         lines = ([name, *map(number, part, (3, 3, 1))] for name, part in parts)
         page.table([row_name(row), *header], lines, "figures")
 
