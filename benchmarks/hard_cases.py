@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory, gettempdir
 
 import numpy as np
 
+from benchmarks.tables import publish
 from stereo_plugin.engine import synthetic
 from stereo_plugin.engine.commands import changes, reconstruct
 from stereo_plugin.engine.commands.sample import SurveyFiles, write_survey
@@ -45,6 +46,21 @@ PLANS = {
     ),
 }
 WRONG, CLOSE = 2.0, 1.0  # metres
+_CASE_FIGURES = {
+    "water_wrong": "water {}% wrong",
+    "vehicles_wrong": "road {}% wrong",
+    "cloud_wrong": "under cloud {}% wrong",
+    "greenhouse_recall": "greenhouse {}% measured",
+    "greenhouse_pit": "deepest pit {} m",
+    "tower_tops": "tower tops {}% within 1 m",
+}
+_COLUMNS = {
+    "Land measured (%)": "land_recall",
+    "Land within 1 m (%)": "land_within_1m",
+    "Within one deviation (%)": "within_one_deviation",
+    "Least sure to surest": "least_sure_to_surest",
+    "False changes": "changes",
+}
 
 
 def survey_of(case: str, seed: int) -> Survey:
@@ -126,6 +142,16 @@ def _percent(cells: np.ndarray) -> float:
     return round(100 * float(cells.mean()), 1)
 
 
+def _row(case: str, plan: SurveyPlan, found: dict) -> list[str]:
+    own = [
+        text.format(" and ".join(map(str, np.atleast_1d(found[key]))))
+        for key, text in _CASE_FIGURES.items()
+        if key in found
+    ]
+    common = [str(found.get(key, "")) for key in _COLUMNS.values()]
+    return [f"`{case}`", str(plan.seed), str(plan.images * plan.strips), *common, ", ".join(own)]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"of {', '.join(PLANS)}; all if left out")
@@ -133,21 +159,27 @@ def main() -> None:
     parser.add_argument("--model", default="accurate")
     parser.add_argument("--cache", type=Path, default=Path(gettempdir(), "stereo-dsm-hard-cases"))
     parser.add_argument("--keep", type=Path, help="a folder for the DSMs, reused if they exist")
+    parser.add_argument("--publish", action="store_true", help="write the figures into the docs")
     options = parser.parse_args()
+    if unknown := set(options.cases) - set(PLANS):
+        parser.error(f"no such case: {', '.join(sorted(unknown))}")
+    rows = []
     with TemporaryDirectory() as scratch:
         for case in options.cases or PLANS:
             for seed in options.seeds:
                 survey = survey_of(case, seed)
                 files = rendered(survey, options.cache)
-                dsm, start = (
-                    Path(options.keep or scratch, f"{case}-{seed}.tif"),
-                    time.process_time(),
-                )
+                dsm = Path(options.keep or scratch, f"{case}-{seed}.tif")
+                start = time.process_time()
                 if not dsm.exists():
                     reconstructed(files, dsm, options.model)
                 found = {"cpu_s": round(time.process_time() - start, 1)}
                 found |= figures(survey, dsm) | false_changes(files, dsm)
                 print(case, seed, json.dumps(found), Path(files.dtm).parent, flush=True)
+                rows.append(_row(case, survey.plan, found))
+    if options.publish:
+        header = ["Scene", "Seed", "Views", *_COLUMNS, "The case itself"]
+        publish("generated-scenes.md", "hard-cases", header, rows)
 
 
 if __name__ == "__main__":
