@@ -76,11 +76,13 @@ class HardScene:
             plot = self.outlines["cloud"][0]
             drifted = plot.part(_travelled(rng, number), 0, plot.length, plot.width)
             cloud = Cloud(self._seed, drifted, self._ground(plot) + 30)
-        traffic = self._traffic(rng, number) if self._cases.vehicles else []
-        return replace(town, features=town.features + traffic, waves=waves, cloud=cloud)
+        if self._cases.vehicles:
+            town = self._with_traffic(town, rng, number)
+        return replace(town, waves=waves, cloud=cloud)
 
-    def _traffic(self, rng: np.random.Generator, number: int) -> list[Feature]:
+    def _with_traffic(self, town: Town, rng: np.random.Generator, number: int) -> Town:
         side, traffic = self._square.length, []
+        materials = [Material(*row) for row in town.materials.tolist()]
         starts = np.arange(-0.5 * side, 0.5 * side, 45)
         places = [
             self._road.part(start + rng.uniform(0, 20), lane, 16, 2.6)
@@ -92,9 +94,12 @@ class HardScene:
         for place in places:
             plot = place.part(_travelled(rng, number), 0, place.length, place.width)
             ground, load = self._ground(plot), int(rng.choice(self._loads))
-            body = Solid(plot, ground - 1, ground + rng.uniform(3, 4), load, load)
+            # With a texture that stayed in place, it would match as if it were parked.
+            materials.append(materials[load]._replace(moved_x=plot.x, moved_y=plot.y))
+            own = len(materials) - 1
+            body = Solid(plot, ground - 1, ground + rng.uniform(3, 4), own, own)
             traffic.append(Feature(LasClass.OTHER, plot, [body]))
-        return traffic
+        return replace(town, features=town.features + traffic, materials=material_table(materials))
 
     def _add_river(self) -> None:
         bed, terrain = self._river.inset(-_BANK), self.town.terrain.copy()

@@ -36,6 +36,9 @@ class Material(NamedTuple):
     patchwork: float = 0.0  # how much the rectangles differ from each other
     angle: float = 0.0  # of the pattern on level surfaces, in radians
     ripple: float = 0.0  # texture that is different in every exposure
+    # How far the texture has travelled with the thing that bears it.
+    moved_x: float = 0.0
+    moved_y: float = 0.0
 
 
 def material_table(materials: Sequence[Material]) -> np.ndarray:
@@ -111,6 +114,8 @@ def paint(
             index, point = materials[row, column], points[row, column]
             m, axes = table[index], face_axes[faces[row, column]]
             u, v = dot(axes[0], point), dot(axes[1], point)
+            u -= axes[0, 0] * m.moved_x + axes[0, 1] * m.moved_y
+            v -= axes[1, 0] * m.moved_x + axes[1, 1] * m.moved_y
             shift = 37.3 * index  # no two materials show the same part of a texture
             fine, coarse = 1 / m.grain_size, 1 / m.stain_size
             value = m.grain * _texel(bank, m.grain_texture, u * fine + shift, v * fine)
