@@ -1,11 +1,15 @@
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
+from benchmarks import hard_cases
 from stereo_plugin.engine.commands import changes as workflow
+from stereo_plugin.engine.commands.sample import write_survey
 from stereo_plugin.engine.formats.library import gdal
 from stereo_plugin.engine.formats.vectors import open_layer
+from stereo_plugin.engine.synthetic.survey import Survey
 from stereo_plugin.protocol.events import ignore
 from stereo_plugin.protocol.jobs.changes import Changes
 from stereo_plugin.protocol.messages import UserError
@@ -107,6 +111,15 @@ def test_filters(tmp_path, lidar):
     assert heights(min_confidence=0) == [7, -5, 8]
 
 
+@pytest.mark.parametrize(("doubtful_rows", "count"), [(15, 1), (25, 0)])
+def test_sure_spots_do_not_carry_a_mostly_doubtful_change(tmp_path, lidar, doubtful_rows, count):
+    dsm = write_dsm(tmp_path / "d.tif", today([*STANDING, RAZED, BUILT]), CELL)
+    confidence = np.ones((200, 200))
+    confidence[120 : 120 + doubtful_rows] = 0.2  # of the new roof's 40
+    write_dsm(tmp_path / "d_quality.tif", confidence, CELL)
+    assert len(changes(dsm, lidar, tmp_path / "c.gpkg")[1]) == count
+
+
 @pytest.mark.parametrize(("deviation", "heights"), [(1.5, [7, -5]), (2, [7]), (2.5, [])])
 def test_a_change_exceeds_three_standard_deviations(tmp_path, lidar, deviation, heights):
     dsm = write_dsm(tmp_path / "d.tif", today([*STANDING, BUILT]), CELL)
@@ -139,6 +152,19 @@ def test_noise_is_not_reported_as_change(tmp_path, lidar):
     )
     assert found == []
     assert "even where nothing changed" in texts(values["warnings"])
+
+
+def test_three_views_of_an_unchanged_town_with_all_hard_cases_show_no_change(tmp_path):
+    plan = replace(hard_cases.PLANS["all"], seed=1, pixel=0.3, strips=1, images=3, lidar_density=3)
+    files = write_survey(tmp_path, survey := Survey(plan))
+    dsm = str(hard_cases.reconstructed(files, tmp_path / "d.tif", "fast"))
+    assert changes(dsm, files.lidar, tmp_path / "c.gpkg", align=True)[1] == []
+
+    # That is not for want of heights: against the bare terrain, the wider tower rose.
+    tower = survey.outlines("towers")[-1]
+    tall = changes(dsm, files.dtm, tmp_path / "c.gpkg", min_height=50)[1]
+    boxes = [each["box"] for each in tall]
+    assert any(w < tower.x < e and s < tower.y < n for w, e, s, n in boxes)
 
 
 def test_the_style_is_embedded_and_other_layers_are_never_lost(tmp_path, lidar):

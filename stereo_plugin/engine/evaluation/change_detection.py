@@ -101,8 +101,11 @@ def confidence(is_clear: np.ndarray, quality: np.ndarray, cell_metres: float) ->
     """From 0 to 1, growing with the area that is clear and well matched; not a probability.
 
     `quality` is the matcher's confidence in each cell, as a share of what is usual in the DSM.
+    No cell counts for more than the change's median, since even a false match has sure spots.
     """
-    clear_m2 = np.nansum(np.minimum(quality[is_clear], 1) ** 3) * cell_metres**2
+    known = quality[np.isfinite(quality)]
+    most = min(float(np.median(known)), 1) if known.size else 0
+    clear_m2 = np.nansum(np.minimum(quality[is_clear], most) ** 3) * cell_metres**2
     return float(clear_m2 / (clear_m2 + _HALF_CONFIDENT_M2))
 
 
