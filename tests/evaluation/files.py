@@ -30,9 +30,9 @@ def write_dsm(path, heights, cell=1.0, west=WEST, north=NORTH, crs=CRS, **detail
     return str(path)
 
 
-def write_quality(dsm, deviations, **details):
+def write_quality(dsm, deviations, pairs=1, spread=np.nan, **details):
     """The quality raster beside `dsm`, with a confidence of 1."""
-    bands = [*np.ones((3, *np.shape(deviations))), deviations]
+    bands = np.broadcast_arrays(1.0, pairs, spread, deviations)
     names = ("confidence", "pair count", "spread", "standard deviation")
     write_dsm(dsm.replace(".tif", "_quality.tif"), bands, bands=names, **details)
 

@@ -120,6 +120,16 @@ def test_sure_spots_do_not_carry_a_mostly_doubtful_change(tmp_path, lidar, doubt
     assert len(changes(dsm, lidar, tmp_path / "c.gpkg")[1]) == count
 
 
+@pytest.mark.parametrize(
+    ("pairs", "spread", "heights"), [(2, 10, [7, -5]), (2, 24, [7]), (3, 40, []), (6, 40, [7, -5])]
+)
+def test_a_change_that_its_few_pairs_dispute_is_dropped(tmp_path, lidar, pairs, spread, heights):
+    dsm = write_dsm(tmp_path / "d.tif", today([*STANDING, BUILT]), CELL)
+    write_quality(dsm, np.full((200, 200), 0.1), pairs, spread, cell=CELL)
+    found = changes(dsm, lidar, tmp_path / "c.gpkg")[1]
+    assert [round(each["height_m"]) for each in found] == heights
+
+
 @pytest.mark.parametrize(("deviation", "heights"), [(1.5, [7, -5]), (2, [7]), (2.5, [])])
 def test_a_change_exceeds_three_standard_deviations(tmp_path, lidar, deviation, heights):
     dsm = write_dsm(tmp_path / "d.tif", today([*STANDING, BUILT]), CELL)

@@ -21,6 +21,8 @@ _LEAST_WIDTH = 1.5  # metres
 _LASER_GAP = 1.5  # cells from a laser point that take its height
 _HALF_CONFIDENT_M2 = 5.0  # the clear area at which confidence is 0.5
 _DEVIATIONS = 3  # standard deviations by which a clear cell differs
+_FEW_PAIRS = 3  # among more, one that is far off is outvoted
+_DISPUTE = 4  # times a change, by which so few pairs must differ to discredit it
 _SQUARE = np.ones((3, 3), bool)
 
 
@@ -95,6 +97,11 @@ def compare(
         kinds[ndimage.binary_dilation(cores, _SQUARE, reach, mask=differs)] = kind
         is_clear |= clear & (kinds == kind)
     return Differences(kinds, heights, is_clear)
+
+
+def disputed(heights: np.ndarray, pairs: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """Where a few pairs differ among themselves by far more than the change, as on waves."""
+    return (pairs <= _FEW_PAIRS) & (spread > _DISPUTE * np.abs(heights))
 
 
 def confidence(is_clear: np.ndarray, quality: np.ndarray, cell_metres: float) -> float:

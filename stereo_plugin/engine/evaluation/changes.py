@@ -15,7 +15,7 @@ from ..formats.cog import CogWriter
 from ..formats.crs import horizontal
 from ..formats.heights import HeightRaster, open_heights
 from ..formats.polygons import Polygons
-from ..formats.quality import open_confidence
+from ..formats.quality import open_confidence, open_quality_band
 from . import change_detection as detection
 from .comparison import Comparison
 from .coregistration import centre_and_noise
@@ -101,6 +101,7 @@ def write_differences(
     old = _old_surface(path.with_name("old.tif"), patches)
     halo, every, compared = detection.halo(patches.cell_metres), list(patches.tiles), 0
     quality = _quality(comparison.dsm, surface, patches.tiles)
+    readers = (quality, surface.read_deviations, *_pairs_and_spread(comparison.dsm))
     with CogWriter(path, patches.grid, _BANDS, driver="GTiff") as writer:
         for done, tile in enumerate(every):
             comparison.report(Progress(Message("Comparing"), done, len(every)))
@@ -109,13 +110,14 @@ def write_differences(
             before, classes = (detection.between_points(old.read(around, band)) for band in (1, 2))
             before[~comparison.area.mask(patches.grid.subgrid(around))] = np.nan
             after = detection.patch_medians(surface.shifted_heights(cells), patches.patch)
-            confidence, deviations = (
+            confidence, deviations, pairs, spread = (
                 detection.patch_medians(surface.shifted_cells(cells, read), patches.patch)
                 if read
                 else np.zeros(around.shape)
-                for read in (quality, surface.read_deviations)
+                for read in readers
             )
             found = detection.compare(before, after, deviations, patches.cell_metres, least)
+            confidence[detection.disputed(found.heights, pairs, spread)] = 0
             bands = np.stack([found.kinds, found.heights, found.is_clear, classes, confidence])
             inner = window.relative_to(around).slices
             writer.write(window, np.where(found.kinds > 0, bands, np.nan)[(..., *inner)])
@@ -133,6 +135,14 @@ def _quality(
             usual = np.median(values[values > 0])
             return lambda window: raster.read(window) / usual
     return lambda window: np.ones(window.shape, np.float32)
+
+
+def _pairs_and_spread(dsm: HeightRaster) -> list[Callable[[Window], np.ndarray] | None]:
+    """Readers of how many pairs measured each cell, and of their spread in metres."""
+    pairs, spread = (open_quality_band(dsm, name) for name in ("pair count", "spread"))
+    if not (pairs and spread):
+        return [None, None]
+    return [pairs.read, lambda window: spread.read(window) * spread.metres_per_height_unit]
 
 
 def change_features(

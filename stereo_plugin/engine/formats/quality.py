@@ -10,7 +10,7 @@ import numpy as np
 from ..core.grid import Window
 from .heights import HeightRaster, open_heights
 
-_DEVIATION_BAND, _DEVIATION_NAME = 4, "standard deviation"
+_BAND_NUMBERS = {"pair count": 2, "spread": 3, "standard deviation": 4}
 
 
 def quality_path(dsm: str) -> Path:
@@ -27,14 +27,19 @@ def open_confidence(dsm: HeightRaster) -> HeightRaster | None:
 
 def open_deviations(dsm: HeightRaster) -> HeightRaster | None:
     """Each height's standard deviation; None also for an older raster of three bands."""
+    return open_quality_band(dsm, "standard deviation")
+
+
+def open_quality_band(dsm: HeightRaster, name: str) -> HeightRaster | None:
+    """None unless the DSM's quality raster has that band."""
     if not (raster := open_confidence(dsm)):
         return None
+    band = _BAND_NUMBERS[name]
     with raster.file.opened() as dataset:
         has_band = (
-            dataset.RasterCount >= _DEVIATION_BAND
-            and dataset.GetRasterBand(_DEVIATION_BAND).GetDescription() == _DEVIATION_NAME
+            dataset.RasterCount >= band and dataset.GetRasterBand(band).GetDescription() == name
         )
-    return replace(raster, band=_DEVIATION_BAND) if has_band else None
+    return replace(raster, band=band) if has_band else None
 
 
 @dataclass(frozen=True, kw_only=True)
