@@ -147,6 +147,16 @@ def test_each_cell_has_its_own_threshold_and_unsure_eaves_stay_in_the_outline(tm
     assert found["area_m2"] == pytest.approx(100, abs=3)
 
 
+@pytest.mark.parametrize(("change", "found"), [(-6, []), (6, ["rose"])])
+def test_an_island_amid_unmeasured_ground_may_rise_but_not_fall(tmp_path, lidar, change, found):
+    heights = today([*STANDING, RAZED])
+    island = heights[140:160, 40:60] + change
+    heights[100:, :100] = np.nan
+    heights[140:160, 40:60] = island
+    dsm = write_dsm(tmp_path / "d.tif", heights, CELL)
+    assert [each["change"] for each in changes(dsm, lidar, tmp_path / "c.gpkg")[1]] == found
+
+
 def test_a_change_across_tiles_is_one_polygon(tmp_path, lidar):
     heights = np.pad(today([*STANDING, RAZED, BUILT]), ((0, 0), (980, 0)), constant_values=np.nan)
     dsm = write_dsm(tmp_path / "d.tif", heights, CELL, WEST - 980 * CELL)

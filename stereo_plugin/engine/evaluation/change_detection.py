@@ -23,6 +23,8 @@ _HALF_CONFIDENT_M2 = 5.0  # the clear area at which confidence is 0.5
 _DEVIATIONS = 3  # standard deviations by which a clear cell differs
 _FEW_PAIRS = 3  # among more, one that is far off is outvoted
 _DISPUTE = 4  # times a change, by which so few pairs must differ to discredit it
+_SURROUNDINGS = 6.0  # metres each way; within the halo
+_LEAST_MEASURED = 0.25  # of the surroundings of a fall
 _SQUARE = np.ones((3, 3), bool)
 
 
@@ -102,6 +104,13 @@ def compare(
 def disputed(heights: np.ndarray, pairs: np.ndarray, spread: np.ndarray) -> np.ndarray:
     """Where a few pairs differ among themselves by far more than the change, as on waves."""
     return (pairs <= _FEW_PAIRS) & (spread > _DISPUTE * np.abs(heights))
+
+
+def stranded(found: Differences, new: np.ndarray, cell_metres: float) -> np.ndarray:
+    """Falls amid unmeasured ground, as on open water. A rise there may be a new pier."""
+    side = 2 * round(_SURROUNDINGS / cell_metres) + 1
+    measured = ndimage.uniform_filter(np.isfinite(new).astype(np.float32), side)
+    return (found.kinds == FELL) & (measured < _LEAST_MEASURED)
 
 
 def confidence(is_clear: np.ndarray, quality: np.ndarray, cell_metres: float) -> float:

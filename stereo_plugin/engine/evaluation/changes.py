@@ -118,6 +118,7 @@ def write_differences(
             )
             found = detection.compare(before, after, deviations, patches.cell_metres, least)
             confidence[detection.disputed(found.heights, pairs, spread)] = 0
+            confidence[detection.stranded(found, after, patches.cell_metres)] = 0
             bands = np.stack([found.kinds, found.heights, found.is_clear, classes, confidence])
             inner = window.relative_to(around).slices
             writer.write(window, np.where(found.kinds > 0, bands, np.nan)[(..., *inner)])
