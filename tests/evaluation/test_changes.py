@@ -174,8 +174,8 @@ def test_noise_is_not_reported_as_change(tmp_path, lidar):
     assert "even where nothing changed" in texts(values["warnings"])
 
 
-def test_three_views_of_an_unchanged_town_with_all_hard_cases_show_no_change(tmp_path):
-    plan = replace(hard_cases.PLANS["all"], seed=1, pixel=0.3, strips=1, images=3, lidar_density=3)
+def test_four_views_of_an_unchanged_town_with_all_hard_cases_show_no_change(tmp_path):
+    plan = replace(hard_cases.PLANS["all"], seed=1, pixel=0.3, lidar_density=3)
     files = write_survey(tmp_path, survey := Survey(plan))
     dsm = str(hard_cases.reconstructed(files, tmp_path / "d.tif", "fast"))
     assert changes(dsm, files.lidar, tmp_path / "c.gpkg", align=True)[1] == []
