@@ -174,11 +174,15 @@ def test_noise_is_not_reported_as_change(tmp_path, lidar):
     assert "even where nothing changed" in texts(values["warnings"])
 
 
-def test_four_views_of_an_unchanged_town_with_all_hard_cases_show_no_change(tmp_path):
+def test_four_views_of_an_unchanged_town_with_all_hard_cases_show_no_change_on_land(tmp_path):
     plan = replace(hard_cases.PLANS["all"], seed=1, pixel=0.3, lidar_density=3)
     files = write_survey(tmp_path, survey := Survey(plan))
     dsm = str(hard_cases.reconstructed(files, tmp_path / "d.tif", "fast"))
-    assert changes(dsm, files.lidar, tmp_path / "c.gpkg", align=True)[1] == []
+    # The pairs can agree on a patch of waves, so the river is left out as the docs advise.
+    corners = survey.outlines("water")[0].corners.tolist()
+    outline = {"type": "Polygon", "coordinates": [[*corners, corners[0]]]}
+    river = write_features(tmp_path / "river.geojson", [outline])
+    assert changes(dsm, files.lidar, tmp_path / "c.gpkg", align=True, exclude=river)[1] == []
 
     # That is not for want of heights: against the bare terrain, the wider tower rose.
     tower = survey.outlines("towers")[-1]
