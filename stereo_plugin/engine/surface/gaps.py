@@ -21,7 +21,7 @@ _EDGE = 5  # narrower gaps run along every eave
 _BRIDGE = 9  # false matches break a tower's gap into pieces up to this far apart
 _BROAD = 96  # wider gaps are water, cloud or woods
 _LONGEST = 800  # of a gap that is searched for a tower
-_SPARE, _MOST_SPARE = 0.6, 150  # a gap's search goes further left by this share of its length
+_SPARE, _MOST_SPARE = 0.6, 150  # a gap's search goes further each way by this share of its length
 _TALL = 96  # disparity; anything higher is sought again, even within the first search's range
 _LEAST_FOOT = 150  # the area from which streaks start
 _STREAK_SAMPLES = 12
@@ -72,19 +72,20 @@ def find_gaps(
 def higher_searches(
     geometry: PairGeometry, extents: Sequence[TileExtent], gaps: Sequence[np.ndarray]
 ) -> list[TileExtent]:
-    """The gaps of a pair's tiles that a tower could have left, the likeliest first."""
+    """The gaps of a pair's tiles that a tower could have left, within a budget of pixels."""
     pair, found = geometry.pair, []
     for extent, starts in _joined(geometry, extents, gaps):
         left, bottom, right, top = extent.bounds
         length = max(right - left, top - bottom)
         if starts >= _LEAST_FOOT and length / pair.gsd <= _LONGEST:
-            # The matcher often fills in the ground that only the right image's streak hides.
+            # The matcher often fills in a part of the streaks, which may split their gap in two.
             spare = min(_SPARE * length, _MOST_SPARE * pair.gsd)
-            bounds = Bounds(left - spare, bottom, right, top).padded(_BRIDGE * pair.gsd)
+            bounds = Bounds(left - spare, bottom, right + spare, top).padded(_BRIDGE * pair.gsd)
             width, height = np.subtract(bounds[2:], bounds[:2]) / pair.gsd + 2 * CONTEXT
             found.append((starts, width * height, replace(extent, bounds=bounds)))
     chosen, budget = [], _HIGHER_SHARE * pair.region.area / pair.gsd**2 + _HIGHER_PIXELS
-    for _, pixels, extent in sorted(found, key=lambda each: -each[0]):
+    # A pond starts more streaks than a tower does, but fewer for the pixels that it costs.
+    for _, pixels, extent in sorted(found, key=lambda each: -each[0] / each[1]):
         if pixels <= budget:
             budget -= pixels
             chosen.append(extent)
