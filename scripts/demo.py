@@ -63,10 +63,10 @@ def main(folder: Path) -> None:
     stereo_dsm("reconstruct", *sample["orthophotos"], *geometry, "--resolution", "0.25", "-o", dsm)
     scores = stereo_dsm("evaluate", dsm, sample["lidar"], "--difference", errors)
     accuracy = ", ".join(f"{share:.1f} % at {d} m" for d, share in scores["accuracy"].items())
-    verdict = f"Recall {scores['recall']:.1f} %; accuracy {accuracy}"
-    draw(picture, sample["orthophotos"][0], dsm, errors, verdict)
+    caption = f"Recall {scores['recall']:.1f} %; accuracy {accuracy}"
+    draw(picture, sample["orthophotos"][0], dsm, errors, caption)
     subprocess.run([sys.executable, "-m", "scripts.demo_project", folder], cwd=ROOT, check=True)
-    print(f"\n{verdict}; median error {scores['median_error']:.2f} m.")
+    print(f"\n{caption}; median error {scores['median_error']:.2f} m.")
     print(f"DSM: {dsm}\nPicture: {picture}\nQGIS project: {folder / 'demo.qgz'} (make qgis)")
 
 

@@ -32,9 +32,9 @@ def install(report: Report, cancelled: Callable[[], bool], wheels: Path | None =
         try:
             engine = Builder(folder, wheels, report, cancelled).build()
             report(Progress(Message("Checking the engine"), 0, 1))
-            verdict = run_job(engine, JOBS["doctor"](), report, cancelled)
-            if isinstance(verdict, Failure):
-                raise _failed_check(verdict)
+            outcome = run_job(engine, JOBS["doctor"](), report, cancelled)
+            if isinstance(outcome, Failure):
+                raise _failed_check(outcome)
             (folder / COMPLETE).write_text(fingerprint(), "utf-8")
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
@@ -43,7 +43,7 @@ def install(report: Report, cancelled: Callable[[], bool], wheels: Path | None =
         raise install_failure(str(error)) from error
     use_python(None)
     _remove_outdated(keep=folder)
-    return verdict
+    return outcome
 
 
 def _new_folder(wheels: Path | None) -> Path:
@@ -81,11 +81,11 @@ def _remove_outdated(keep: Path) -> None:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _failed_check(verdict: Failure) -> UserError:
-    if verdict.code == "cancelled":
+def _failed_check(outcome: Failure) -> UserError:
+    if outcome.code == "cancelled":
         return UserError("cancelled", "Cancelled.")
     return UserError(
         "install_failed",
         "The new engine failed its self-check and was removed; use another Python. {cause}",
-        cause=verdict.message,
+        cause=outcome.message,
     )

@@ -40,7 +40,7 @@ class Machine:
 def machine(monkeypatch, tmp_path):
     machine = Machine()
     for owner, name, value in [
-        (self_check_cache, "user_cache_path", lambda *_: tmp_path / "cache"),
+        (self_check_cache, "cache_folder", lambda subject: tmp_path / "cache" / subject),
         (torch.cuda, "is_available", lambda: True),
         (torch.cuda, "get_device_name", lambda device: machine.name),
         (torch.cuda, "get_device_capability", lambda device: machine.capability),

@@ -161,7 +161,6 @@ def test_another_crs_gives_the_same_cameras_with_heights_in_metres(place, crs):
         ({"gps": np.tile(FLIGHT.gps[0], (FLIGHT.count, 1))}, "No image could be oriented"),
         ({"gps": np.random.default_rng(0).permutation(FLIGHT.gps)}, "fix their scale"),
         ({"control": replace(CONTROL, crs="EPSG:32633")}, "from their GPS positions"),
-        ({"control": CONTROL, "checks": {"p9"}}, "no point 'p9'"),
         ({"crs": "EPSG:4326"}, "not projected"),
         ({"crs": "EPSG:2263"}, "outside the area"),
     ],

@@ -1,7 +1,5 @@
 """A digest of everything that a block's results depend on."""
 
-from __future__ import annotations
-
 import ctypes
 import hashlib
 import json

@@ -1,7 +1,5 @@
 """Recognises mosaics and true orthophotos, which hold no parallax."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from itertools import combinations, islice

@@ -1,7 +1,5 @@
 """The first stage: from the files that the analyst names to a block."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """An image file together with its sensor model."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """Each image's sensor model, from its camera record or its RPCs."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 

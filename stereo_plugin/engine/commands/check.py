@@ -1,7 +1,5 @@
 """The `check` job: what a survey is, whether it can be reconstructed, and at what cost."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

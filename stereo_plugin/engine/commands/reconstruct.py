@@ -1,7 +1,5 @@
 """`stereo-dsm reconstruct`: from a survey to a DSM, stage by stage."""
 
-from __future__ import annotations
-
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any

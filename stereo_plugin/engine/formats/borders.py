@@ -4,8 +4,6 @@ A margin has the fill colour and is connected to the image's edge. A shadow or a
 same colour, but is not.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

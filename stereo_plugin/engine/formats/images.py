@@ -1,7 +1,5 @@
 """Photographs of any depth and band order, read as grey or colour with their empty parts marked."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Delimited text as people deliver it: any separator, titles above the header, gaps and notes."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections.abc import Collection, Iterator, Sequence

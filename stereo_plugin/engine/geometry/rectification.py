@@ -1,7 +1,5 @@
 """True epipolar rows for any two views, sampled on a coarse grid of nodes."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

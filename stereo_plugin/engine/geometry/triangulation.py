@@ -1,7 +1,5 @@
 """Where two rays come closest."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

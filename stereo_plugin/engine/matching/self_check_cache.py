@@ -7,10 +7,10 @@ from pathlib import Path
 
 import torch
 from filelock import FileLock
-from platformdirs import user_cache_path
 
 from ...protocol.events import Progress, Report
 from ...protocol.messages import Message
+from ..core.cache_folder import cache_folder
 
 _PASSED, _STARTED = b"passed", b"started"
 
@@ -26,7 +26,7 @@ class SelfCheckCache:
         # With this package's source in the name, the files need no version of their own.
         sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
         digest = hashlib.sha256(b"".join([identity.encode(), *sources])).hexdigest()
-        self._folder = user_cache_path("stereodsm", False) / "self-check" / digest[:16]
+        self._folder = cache_folder("self-check") / digest[:16]
 
     def fault(self, name: str, trial: Callable[[], None]) -> Message | None:
         """Why the trial fails; None if it passes."""

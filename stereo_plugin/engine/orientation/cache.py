@@ -1,9 +1,6 @@
 """Keeps each orientation in the user's cache folder, for the next command on that block."""
 
-from __future__ import annotations
-
 import hashlib
-import os
 import uuid
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -12,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from platformdirs import user_cache_path
 
 from ...protocol.events import Result, decode, encode
 from ..block.block import Block
 from ..block.fingerprint import fingerprint
 from ..block.ortho_dem import HeightArray
+from ..core.cache_folder import cache_folder
 from ..core.cameras import CameraRecord, CameraSet, Interior
 from ..core.grid import Grid
 from .report import ImageResidual, OrientationResult, PointResidual
@@ -29,8 +26,7 @@ class OrientationCache:
     """The entry for one block under some `settings`."""
 
     def __init__(self, block: Block, *settings: Any) -> None:
-        root = os.environ.get("STEREO_DSM_CACHE") or user_cache_path("stereo-dsm", False)
-        self._block, self._folder = block, Path(root, "orientation")
+        self._block, self._folder = block, cache_folder("orientation")
         self._path = self._folder / f"{fingerprint(block, _code_digest(), *settings)}.npz"
 
     def load(self) -> OrientationResult | None:

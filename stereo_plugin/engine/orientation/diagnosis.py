@@ -1,7 +1,5 @@
 """Why cameras and images do not fit, in terms that the analyst can act on."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Mistakes in the orientation of raw frames, found by trying what else it could have meant."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import cast

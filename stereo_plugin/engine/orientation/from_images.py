@@ -1,7 +1,5 @@
 """Cameras for raw photographs that come without any, by structure from motion."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from dataclasses import replace
 

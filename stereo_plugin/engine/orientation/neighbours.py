@@ -1,7 +1,5 @@
 """Which raw images to match first, while nothing is known of the ground."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import islice
 

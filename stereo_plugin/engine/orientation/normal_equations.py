@@ -1,7 +1,5 @@
 """The normal equations of a bundle adjustment, with the points eliminated (Schur complement)."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.sparse import bsr_array, csr_array, diags_array, sparray
 from scipy.sparse.linalg import splu

@@ -1,7 +1,5 @@
 """Signs that images are not the orthophotos they are said to be."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

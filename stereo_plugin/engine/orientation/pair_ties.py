@@ -1,7 +1,5 @@
 """A few hundred tie points of a pair, which give its rough ground and its y-parallax."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from functools import partial

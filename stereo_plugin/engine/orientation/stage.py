@@ -1,7 +1,5 @@
 """The orientation stage: from a block as delivered to one whose cameras fit its images."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 from ...protocol.events import Note

@@ -1,7 +1,5 @@
 """Tie points between two images that are resampled onto one plane."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Protocol
 

@@ -13,7 +13,7 @@ class Learn(SurveyJob):
     command = "learn"
     title = "Adapt a model to my imagery"
     description = (
-        "Learns from the images alone, and judges each round on tiles that it did not learn from. "
+        "Learns from the images alone, and validates each round on held-out tiles. "
         "An interrupted run resumes when the same command is given again."
     )
 
@@ -50,7 +50,7 @@ class Learn(SurveyJob):
     rounds: int = option(
         Kind.INTEGER,
         "Rounds",
-        "How often the consistency method matches, trains and judges.",
+        "How often the consistency method matches, trains and validates.",
         2,
         minimum=1,
         maximum=20,

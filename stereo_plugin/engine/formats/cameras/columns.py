@@ -1,7 +1,5 @@
 """What each column of an orientation or camera table holds."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import islice
 from statistics import mode

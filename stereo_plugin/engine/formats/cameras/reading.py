@@ -1,7 +1,5 @@
 """One camera record for each image, from an orientation file and the options."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Tables of cameras from text or from a vector layer, with the CRS that comes with them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice

@@ -1,7 +1,5 @@
 """Orientation and camera tables, Esri's frames and cameras tables among them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass

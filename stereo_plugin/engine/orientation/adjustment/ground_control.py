@@ -1,7 +1,5 @@
 """Ties an adjusted block to ground control points."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from dataclasses import replace
 

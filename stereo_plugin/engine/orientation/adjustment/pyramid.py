@@ -1,7 +1,5 @@
 """Tie points from coarse to fine. Each level corrects the cameras that the next one searches by."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from itertools import compress

@@ -1,7 +1,5 @@
 """Which cameras to correct: as few as explain the tie points (Baarda's data snooping)."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

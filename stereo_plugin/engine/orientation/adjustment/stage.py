@@ -1,7 +1,5 @@
 """Block adjustment: tie points across the images correct the cameras that were given."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any

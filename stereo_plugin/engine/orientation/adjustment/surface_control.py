@@ -3,8 +3,6 @@
 Only the black blocks of a chequerboard are used, so the others remain an honest test.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

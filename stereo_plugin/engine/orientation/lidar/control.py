@@ -1,7 +1,5 @@
 """The LiDAR, or other reference surface, that cameras are calibrated on."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 

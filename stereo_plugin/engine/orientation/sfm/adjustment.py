@@ -6,9 +6,9 @@ pycolmap's adjuster takes no weighted ground control, and can only fix or free a
 from collections.abc import Callable
 
 import numpy as np
-from scipy.sparse import bsr_array, csr_array, diags_array
-from scipy.sparse.linalg import splu
+from scipy.sparse import bsr_array
 
+from ..normal_equations import ReducedNormals
 from .bundle import Bundle
 from .priors import Priors, cauchy_cost, cauchy_weights
 from .tracks import ImagePoints
@@ -85,12 +85,7 @@ class _NormalEquations:
         residuals, self.ground = priors.linearised_ground(bundle)
         self.gradient += self.ground.T @ residuals
 
-        whole = csr_array(normal)
-        self.cameras = whole[: self.split, : self.split]
-        self.mixed = whole[self.split :, : self.split].tobsr((3, 3))
-        points = whole[self.split :, self.split :].tobsr((3, 3))
-        self.points = np.zeros((len(bundle.points), 3, 3))
-        self.points[points.indices] = points.data
+        self.normal = normal
 
     def step(self, damping: float) -> np.ndarray:
         """A change (n, 3) of the unknowns. Those that nothing observes stay as they are."""
@@ -98,24 +93,8 @@ class _NormalEquations:
 
     def solve(self, sides: np.ndarray, damping: float) -> np.ndarray:
         """The solutions (unknown, k) for right-hand sides of the same shape."""
-
-        def added(diagonal: np.ndarray) -> np.ndarray:
-            return np.where(diagonal > 0, damping * diagonal, 1)
-
-        diagonals = added(np.einsum("nii->ni", self.points))
-        inverses = np.linalg.inv(self.points + diagonals[:, None] * np.eye(3))
-        own = np.arange(len(inverses))[:, None]
-        inverse = _block_rows(inverses[:, None], own, len(inverses))
-        transposed = self.mixed.T
-        reduced = self.cameras - transposed @ (inverse @ self.mixed)
-        reduced = reduced + diags_array(added(self.cameras.diagonal()))
-        factors = splu(
-            reduced.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
-        )
         count, sides = sides.shape[1], np.hstack([sides, self.ground.T.toarray()])
-        of_cameras, of_points = sides[: self.split], sides[self.split :]
-        cameras = factors.solve(of_cameras - transposed @ (inverse @ of_points))
-        solved = np.vstack([cameras, inverse @ (of_points - self.mixed @ cameras)])
+        solved = ReducedNormals(self.normal, self.split, damping).solve(sides)
         plain, responses = solved[:, :count], solved[:, count:]
         coupling = np.eye(responses.shape[1]) + self.ground @ responses
         return plain - responses @ np.linalg.solve(coupling, self.ground @ plain)

@@ -87,16 +87,8 @@ def choose_axes(tags: Sequence[Exif], control: Control, crs: str | None) -> Loca
 def gather_anchors(
     tags: Sequence[Exif], control: Control, check_points: Collection[str], axes: LocalAxes
 ) -> Anchors:
-    names = [point.name for point in control.points]
-    if unknown := sorted(set(check_points) - set(names)):
-        raise UserError(
-            "no_check_point",
-            "The ground control has no point '{name}'. Choose check points among: {names}.",
-            name=unknown[0],
-            names=", ".join(names[:20]) or "-",
-        )
     surveyed = axes.to_local(control.crs, [point.position for point in control.points])
-    is_check = np.array([name in check_points for name in names], bool)
+    is_check = np.array([point.name in check_points for point in control.points], bool)
     accuracy = np.array([each.accuracy_m or _NOWHERE[:2] for each in tags])
     return Anchors(
         axes=axes,

@@ -101,7 +101,7 @@ def _require_cameras(relative: RelativeOrientation, left_out: dict[int, Message]
     if len(left_out) == len(relative.images):
         example = int(relative.pieces[0].images[0]) if relative.pieces else 0
         raise UserError(
-            "not_oriented",
+            "orientation_failed",
             "No image could be oriented. For {image}: {reason} Use images that overlap by 60% or "
             "more, with GPS positions or ground control.",
             image=relative.images[example].name,
