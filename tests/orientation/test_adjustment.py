@@ -129,7 +129,7 @@ def test_one_wrong_camera_is_corrected_and_moves_no_other(survey, town, spoilt, 
 def test_a_camera_too_far_off_is_left_out_by_name_also_later(town, spoilt, oriented, tmp_path):
     values = oriented(images=town.frames, **spoilt({2: {"kappa": 3 * 90, "omega": 0.1}}))
     name = Path(town.frames[2]).name
-    assert [Path(each["image"]).name for each in values["left_out"]] == [name]
+    assert [each["image"] for each in values["left_out"]] == [name]
     assert not values["changed"]
     job = Reconstruct(
         images=town.frames,
@@ -223,7 +223,7 @@ def test_a_clouded_image_is_left_out(town, oriented, tmp_path):
     write_cog(tmp_path / f"{clouded.name}.tif", clouded.grid, cloud.astype(np.float32))
     images = (*town.orthophotos[:3], str(tmp_path / f"{clouded.name}.tif"))
     values = oriented(images=images, cameras=town.cameras, ortho_dem=town.dtm)
-    assert [each["image"] for each in values["left_out"]] == [images[3]]
+    assert [each["image"] for each in values["left_out"]] == [Path(images[3]).name]
     assert str(tmp_path) not in json.dumps(
         json.loads(Path(values["output"] + ".json").read_bytes())
     )

@@ -11,6 +11,8 @@ from qgis.core import QgsRectangle
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtWidgets import QDialog, QMessageBox, QTableWidgetItem
 
+from benchmarks.drone_block import DroneBlock
+
 
 def table_of(scores):
     table = scores.table
@@ -196,6 +198,20 @@ def test_without_cameras_there_are_parallax_and_calibration(analyst, dock, proje
     analyst.start(dock.reconstruct, "reconstruct")
     (job,) = dock.session.pending.jobs
     assert (job.cameras, job.calibrate_on) == (None, (small_town.lidar,))
+
+
+def test_geotagged_photographs_are_oriented_on_request(analyst, dock, tmp_path):
+    DroneBlock(strips=2, per_strip=3).write(tmp_path / "flight")
+    dock.images.form["images"].set_value([str(tmp_path / "flight")])
+    analyst.await_check()
+    assert "will be found from the images" in dock.images.check_notice.text()
+    assert dock.reconstruct.buttons["reconstruct"].isEnabled()
+
+    analyst.run(dock.images, "orient")
+    assert "Oriented 6 of 6" in dock.images.summary.text()
+    analyst.await_check()
+    assert dock.survey.problem is None
+    assert all(image["footprint"] for image in dock.survey.result.values["images"])
 
 
 def test_columns_are_mapped_in_the_preview(analyst, dock, small_town, tmp_path):

@@ -7,6 +7,7 @@ from ...protocol.jobs.orient import Orient
 from ...protocol.messages import Message, UserError
 from ..core.calls import Caller
 from ..formats.outputs import Outputs
+from ..formats.records import portable
 from .survey import block_of, claim_orientation_files, orient_block, source_files
 
 
@@ -29,8 +30,7 @@ def run(job: Orient, report: Report) -> Result:
         "crs": block.crs,
         "changed": result.is_changed,
         **result.record,
-        "left_out": block.left_out_record,
-        "calibration": block.calibration,
+        **portable({"left_out": block.left_out_record, "calibration": block.calibration}, output),
     }
     wrote = Message("Wrote {count} cameras to {file}.", count=len(block.images), file=job.output)
     return Result(values, [wrote, *result.lines, *result.warnings])
