@@ -36,6 +36,7 @@ def jobs_in(town: Path) -> dict[str, dict]:
         "sample": {"output": f"{town}/sample"},
         "cameras": {"cameras": cameras, "images": [left, right]},
         "check": survey,
+        "orient": survey | {"output": f"{town}/oriented.csv"},
         "match": pair | {"model": "fast", "output": f"{town}/disparity.tif"},
         "reconstruct": survey | {"output": dsm},
         "parallax": {"images": [left, right], "model": "fast", "output": f"{town}/parallax.tif"},
