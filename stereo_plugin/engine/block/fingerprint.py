@@ -16,7 +16,7 @@ def fingerprint(block: Block, *settings: Any) -> str:
     dem, options = block.ortho_dem, block.options
     facts = [
         settings,
-        [options.ortho_height, options.earth_curvature, options.downscale],
+        [options.ortho_height, options.earth_curvature],
         [block.imagery.value, block.crs, repr(block.cameras)],
         [raster_stamps(image.file) for image in block.images],
         _digest(dem.heights.tobytes())

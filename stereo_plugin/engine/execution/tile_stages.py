@@ -56,7 +56,10 @@ def match_tiles(plan: TilePlan, workers: Workers) -> MatchedTiles:
 def tile_digest(selection: PairSelection, grid: Grid, with_points: bool, weights: str) -> str:
     """Of everything that a tile depends on."""
     regions = [(pair.indices, pair.region.wkt) for pair in selection.pairs]
-    return fingerprint(selection.placed.block, regions, grid.transform, with_points, weights)
+    block = selection.placed.block
+    return fingerprint(
+        block, block.options.downscale, regions, grid.transform, with_points, weights
+    )
 
 
 def _finish(stage: Message, tasks: Iterable[Task], done: int, total: int, workers: Workers) -> None:

@@ -80,7 +80,7 @@ def misfit(block: Block, indices: Indices, found: PairTies) -> UserError:
         return UserError(
             "no_overlap",
             "{first} and {second} have nothing in common where their cameras say they should. "
-            "Unless that ground is water or under cloud, check that {geometry} are theirs.",
+            "Unless that ground is water, woods or cloud, check that {geometry} are theirs.",
             geometry=checks.geometry,
             first=first,
             second=second,

@@ -102,7 +102,8 @@ def _adjusted(
 ) -> tuple[OrientationResult, PlacedBlock | None]:
     """Also the block as placed, if that was needed and its cameras stay as given."""
     control, lidar = _control(block, options), options.lidar
-    cache = OrientationCache(block, control, options.check_points, *_lidar_settings(block, options))
+    settings = block.options.downscale, control, options.check_points
+    cache = OrientationCache(block, *settings, *_lidar_settings(block, options))
     if kept := cache.load():
         return kept, None
     placed = place(block, caller)
