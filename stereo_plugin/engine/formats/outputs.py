@@ -132,7 +132,8 @@ class Outputs:
 
 def _leftovers(path: Path) -> list[Path]:
     # A COPC file that has no LAS file of its name is not QGIS's copy, but somebody's data.
-    indexes = _STALE_INDEXES.get(path.suffix.lower(), ()) if path.exists() else ()
+    is_index_ours = path.exists() or path.suffix.lower() == ".shp"
+    indexes = _STALE_INDEXES.get(path.suffix.lower(), ()) if is_index_ours else ()
     return [*(Path(f"{path}{end}") for end in _STALE_ENDINGS), *map(path.with_suffix, indexes)]
 
 
