@@ -1,3 +1,6 @@
+import ctypes
+import sys
+
 import numpy as np
 import torch
 from scipy import ndimage
@@ -55,6 +58,10 @@ def test_one_loss_trains_every_network_through_the_crf():
     assert all(each.grad.any() for each in matcher.model.parameters())
 
 
+@pytest.mark.skipif(
+    sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_version"),
+    reason="Wine lacks the call by which a worker finds its parent",
+)
 def test_drawing_batches_in_a_worker_changes_nothing():
     objective, losses = SupervisedObjective([plane_pair()], (32, 64), 1), []
     for workers in (0, 1):
