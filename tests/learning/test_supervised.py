@@ -2,6 +2,7 @@ import ctypes
 import sys
 
 import numpy as np
+import pytest
 import torch
 from scipy import ndimage
 
