@@ -43,4 +43,4 @@ class UserError(Exception):
         self.message = Message(template, **values)
 
     def __str__(self) -> str:
-        return str(self.message)
+        return " ".join(str(self.message).splitlines())  # a value from a file may hold line breaks

@@ -12,7 +12,7 @@ _RADIUS = 6
 _SIDE = 2 * _RADIUS + 1
 _LEAST_CORRELATION = 0.7
 _LEAST_LEAD = 1.4  # how much more dissimilar the runner-up must be
-_BATCH = 128
+_BATCH_SCORES = 100_000  # few enough to stay in the cache
 _GRADIENT, _ROW_GRADIENT = 0.25, 0.03  # of displacement, from relief and from wrong cameras
 
 
@@ -54,9 +54,11 @@ def find_ties(left: np.ndarray, right: np.ndarray, spacing: int) -> Ties:
     corners = _corners(left, left_usable, spacing)
     variance = _box(right**2) - _box(right) ** 2
     weight = np.where(right_usable & (variance > 1e-5), variance.clip(1e-5) ** -0.5 / _SIDE, 0)
+    length = fft.next_fast_len(right.shape[1], real=True)
+    spectra, per_corner = fft.rfft(right, length), (2 * reach + 1) * length
     found = [
-        _best(_correlate(left, right, weight, batch, reach))
-        for batch in np.array_split(corners, len(corners) // _BATCH + 1)
+        _best(_correlate(left, spectra, length, weight, batch, reach))
+        for batch in np.array_split(corners, len(corners) * per_corner // _BATCH_SCORES + 1)
         if len(batch)
     ]
     peaks = np.concatenate([np.empty((0, 2)), *found])
@@ -92,19 +94,25 @@ def _corners(image: np.ndarray, usable: np.ndarray, spacing: int) -> np.ndarray:
 
 
 def _correlate(
-    left: np.ndarray, right: np.ndarray, weight: np.ndarray, corners: np.ndarray, reach: int
+    left: np.ndarray,
+    right_spectra: np.ndarray,
+    length: int,
+    weight: np.ndarray,
+    corners: np.ndarray,
+    reach: int,
 ) -> np.ndarray:
-    """Scores (corner, row offset, column of the patch's left edge)."""
+    """Scores (corner, row offset, column of the patch's left edge). Spectra are of rows."""
     cols, rows = (corners - _RADIUS).T
     patches = sliding_window_view(left, (_SIDE, _SIDE))[rows, cols]
     patches = patches - patches.mean(axis=(1, 2), keepdims=True)
     patches /= np.linalg.norm(patches, axis=(1, 2), keepdims=True).clip(1e-6)
-    length = fft.next_fast_len(right.shape[1], real=True)
-    strips = fft.rfft(right, length)[rows[:, None] + np.arange(_SIDE + 2 * reach)]
-    spectra = fft.rfft(patches, length).conj()
     offsets = np.arange(2 * reach + 1)
-    products = sum(spectra[:, [line]] * strips[:, line + offsets] for line in range(_SIDE))
-    scores = fft.irfft(products, length)[..., : right.shape[1] - 2 * _RADIUS]
+    strips = right_spectra[rows[:, None] + np.arange(_SIDE + 2 * reach)]
+    spectra = fft.rfft(patches, length).conj()
+    products = spectra[:, :1] * strips[:, : len(offsets)]
+    for line in range(1, _SIDE):
+        products += spectra[:, line, None] * strips[:, line : line + len(offsets)]
+    scores = fft.irfft(products, length)[..., : weight.shape[1] - 2 * _RADIUS]
     return scores * weight[rows[:, None] + _RADIUS + offsets, _RADIUS:-_RADIUS]
 
 
