@@ -1,7 +1,5 @@
 """Why cameras and images do not fit, in terms that the analyst can act on."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -82,7 +80,7 @@ def misfit(block: Block, indices: Indices, found: PairTies) -> UserError:
         return UserError(
             "no_overlap",
             "{first} and {second} have nothing in common where their cameras say they should. "
-            "Unless that ground is water or under cloud, check that {geometry} are theirs.",
+            "Unless that ground is water, woods or cloud, check that {geometry} are theirs.",
             geometry=checks.geometry,
             first=first,
             second=second,
