@@ -18,7 +18,7 @@ from .tiling import LoadedTile, PairGeometry, TileExtent
 TILE_SIZE = 1024  # pixels of ground, each way
 
 _COARSE_PIXELS = 1.5e6
-# The guide follows hills and not houses, which would tilt the streets round them.
+# The seed surface follows hills and not houses, which would tilt the streets round them.
 _SEED_METRES, _SEED_PIXELS = 30, (24, 400)
 _SURE = 0.6  # confidence; one blunder would have its whole tile search a wide range
 _FEWEST_CELLS = 20  # of sure heights, for a seed surface
