@@ -67,9 +67,13 @@ def orient(block: Block, options: OrientationOptions, caller: Caller) -> Oriente
 
 def _found(block: Block, options: OrientationOptions, caller: Caller) -> OrientationResult:
     is_raw, control = block.imagery is Imagery.FRAMES, _control(block, options)
-    lens = options.lens, options.lens.interior and file_stamp(options.lens.interior)
-    settings = (lens, control, options.check_points) if is_raw else _lidar_settings(block, options)
-    cache = OrientationCache(block, *settings)
+    if is_raw:
+        lens_file = options.lens.interior and file_stamp(options.lens.interior)
+        cache = OrientationCache(block, options.lens, lens_file, control, options.check_points)
+    else:
+        assert options.lidar is not None  # nosec B101
+        model = options.lidar.model, file_stamp(options.lidar.model)
+        cache = OrientationCache(block, model, *_lidar_settings(block, options))
     if kept := cache.load():
         return kept
     if is_raw and not (control or any(read_exif(image).position for image in block.images)):
