@@ -27,6 +27,7 @@ from stereo_plugin.protocol.jobs.reconstruct import Reconstruct
 from stereo_plugin.protocol.messages import UserError
 
 PLAN = SurveyPlan(strips=2, size=80, overlap=0.9)
+QUARTER_PIXEL = 0.2  # of parallax, in metres of height
 PLACES = np.array([[x, y, z] for x in (-22, 0, 22) for y in (-22, 22) for z in (0, 12)], float)
 
 
@@ -122,7 +123,7 @@ def test_cameras_that_fit_stay_exactly_as_given(town, tmp_path):
 def test_one_wrong_camera_is_corrected_and_moves_no_other(survey, town, spoilt, oriented, error):
     values = oriented(images=town.frames, **spoilt({1: error}))
     assert [bool(each["change"]) for each in values["images"]] == [False, True, False, False]
-    assert np.abs(ground_errors(survey, town.frames, values["output"])).max() < 0.15
+    assert np.abs(ground_errors(survey, town.frames, values["output"])).max() < QUARTER_PIXEL
     assert np.abs(ground_errors(survey, town.frames, values["output"], (2, 3))).max() < 0.005
 
 
@@ -151,7 +152,7 @@ def test_direct_georeferencing_is_recovered_and_kept_for_the_next_run(
     first, second = (
         ground_errors(survey, town.frames, values["output"], p) for p in ((0, 1), (2, 3))
     )
-    assert np.abs(first - second).max() < 0.15
+    assert np.abs(first - second).max() < QUARTER_PIXEL
     checked = check.run(Check(**options), stages.append).values
     assert max(pair["cross_row_px"] for pair in checked["pairs"]) < 0.2
     assert checked["orientation"]["images"] == values["images"]
