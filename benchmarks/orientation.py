@@ -45,7 +45,7 @@ def town_dsm(folder: Path, name: str, errors: np.ndarray, **options) -> dict:
 def town(folder: Path) -> list[list[str]]:
     lidar, pitch = (str(TOWN / "lidar.laz"),), np.zeros((4, 6))
     pitch[1, POSE.index("phi")] = 1
-    noise = np.random.default_rng(100).normal(0, [1] * 3 + [0.5] * 3, (4, 6))
+    noise = np.random.default_rng(101).normal(0, [1] * 3 + [0.5] * 3, (4, 6))
     cases = {
         "One pitched by 0.04°": (0.04 * pitch, {}),
         "One pitched by 0.2°": (0.2 * pitch, {}),

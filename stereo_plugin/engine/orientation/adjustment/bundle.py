@@ -152,7 +152,7 @@ class BlockBundle:
         lengths = np.linalg.norm(self.residuals, axis=1)
         roots = np.nan_to_num(1 / np.hypot(1, lengths / scale))[:, None] / SIGMA_PX
         derivatives, columns = self._derivatives()
-        prior_roots = np.sqrt(prior_weight * self._prior_weights())
+        prior_roots = np.sqrt(self._prior_weights(prior_weight))
         rows = [_sparse(derivatives * roots[..., None], columns, count)]
         rows.append(sparse.diags_array(prior_roots, shape=(split, count)))
         residuals = [np.nan_to_num(self.residuals) * roots, prior_roots * self.corrections]
@@ -163,14 +163,13 @@ class BlockBundle:
         sides = -(jacobian.T @ np.concatenate([each.ravel() for each in residuals]))
         return ReducedNormals(jacobian.T @ jacobian, split, _DAMPING), sides
 
-    def _prior_weights(self) -> np.ndarray:
+    def _prior_weights(self, of_cameras: float) -> np.ndarray:
         """Less for a camera that is much further off than the rest, so that it drags none along."""
         groups, weights = self.unknowns.groups, np.ones(len(self.corrections))
         sizes = np.array([np.linalg.norm(self.corrections[groups[i]]) for i in self.images])
-        if sizes.any():
-            limit = _PRIOR_OUTLIER * np.median(sizes[sizes > 0])
-            for image, size in enumerate(sizes):
-                weights[groups[image]] = 1 / (1 + (size / limit) ** 2)
+        limit = _PRIOR_OUTLIER * np.median(sizes[sizes > 0]) if sizes.any() else np.inf
+        for image, size in enumerate(sizes):
+            weights[groups[image]] = of_cameras / (1 + (size / limit) ** 2)
         return weights
 
     def _derivatives(self) -> tuple[np.ndarray, np.ndarray]:

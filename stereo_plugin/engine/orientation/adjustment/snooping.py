@@ -41,15 +41,19 @@ def as_given(bundle: BlockBundle) -> BlockBundle:
     return replace(bundle, corrections=0 * bundle.corrections).adjusted((), _LEAST_SQUARES)
 
 
-def all_corrected(bundle: BlockBundle, control: PointPriors | None = None) -> BlockBundle:
+def all_corrected(
+    bundle: BlockBundle, control: PointPriors | None = None, prior_weight: float = 1.0
+) -> BlockBundle:
     """Every camera is adjusted, and the lenses too if the block determines them."""
     poses = bundle.corrections.copy()
     for lens in bundle.lenses:
         poses[bundle.unknowns.groups[lens]] = 0
-    bundle = replace(bundle, corrections=poses).adjusted(bundle.images, _SETTLING, control)
+    bundle = replace(bundle, corrections=poses).adjusted(
+        bundle.images, _SETTLING, control, prior_weight
+    )
     if not bundle.lenses:
         return bundle
-    trial = bundle.adjusted([*bundle.images, *bundle.lenses], _SETTLING, control)
+    trial = bundle.adjusted([*bundle.images, *bundle.lenses], _SETTLING, control, prior_weight)
     before, after = (np.nansum(each.residuals**2) for each in (bundle, trial))
     return trial if after < (1 - _LEAST_LENS_GAIN) * before else bundle
 

@@ -32,6 +32,7 @@ _OFF_REFERENCE_PENALTY = 0.25  # so that no shift wins by moving nearly all poin
 # The reference's blur in cells, and the misfit in pixels at which a point counts half.
 _STAGES = (4, 8), (3, 4), (2, 2.5), (2, 2.5), (1, 1.5), (1, 1.5), (1, 1), (0.5, 1), (0.5, 0.7)
 _SIGMA_PX = 1.0
+_CAMERA_PRIOR = 0.003  # at full weight, the given positions would keep their error of scale
 _SMOOTH_PX, _AGREES_PX = 0.5, 1.5  # of parallax
 _FEWEST_POINTS, _FEWEST_BLOCKS, _LEAST_AGREEMENT = 100, 4, 0.5
 
@@ -51,8 +52,8 @@ def fit_to_surface(
     bundle = bundle.moved(_best_shift(bundle.tracks.points, sites.blurred(1), step))
     for blur, tolerance in _STAGES:
         priors = _on_surface(bundle.tracks.points, sites.blurred(blur), gsd, step, tolerance)
-        bundle = bundle.adjusted(bundle.images, (1,), priors)
-    bundle = all_corrected(bundle, priors)
+        bundle = bundle.adjusted(bundle.images, (1,), priors, _CAMERA_PRIOR)
+    bundle = all_corrected(bundle, priors, _CAMERA_PRIOR)
 
     points, site = bundle.tracks.points, sites.site_at(bundle.tracks.points)
     is_smooth = sites.known & (sites.roughness() < _SMOOTH_PX * step)
