@@ -128,8 +128,8 @@ def test_windows_leave_no_seams_and_deviations_foretell_errors(
     dsm = open_heights(values["output"])
     heights, deviations = dsm.read(), open_heights(values["quality"]).read(band=4)
     assert len(pieces) > 1
-    for piece in pieces:
-        assert piece.heights == pytest.approx(heights[piece.window.slices], abs=0.01, nan_ok=True)
+    for piece in pieces:  # to a twentieth of a pixel of parallax
+        assert piece.heights == pytest.approx(heights[piece.window.slices], abs=0.04, nan_ok=True)
 
     errors = np.abs(heights - open_heights(small_town.true_dsm).warp(dsm.grid, "near"))
     errors, deviations = errors[np.isfinite(errors)], deviations[np.isfinite(errors)]

@@ -16,6 +16,7 @@ from stereo_plugin.engine.commands.survey import block_of
 from stereo_plugin.engine.core.calls import Caller
 from stereo_plugin.engine.formats.cog import read_record, write_cog
 from stereo_plugin.engine.formats.crs import same_horizontal
+from stereo_plugin.engine.formats.handles import close_rasters
 from stereo_plugin.engine.formats.heights import open_heights
 from stereo_plugin.engine.formats.images import open_image
 from stereo_plugin.engine.formats.library import gdal
@@ -223,6 +224,7 @@ def test_pairs_are_aligned_and_fused_and_a_cloud_stops_none(build, assert_true, 
     files = write_survey(tmp_path, Survey(SurveyPlan(strips=2, overlap=0.92)), True, True)
     clouded = open_image(files.orthophotos[3])
     cloud = np.random.default_rng(0).normal(230, 2, clouded.grid.shape) + 0 * clouded.read_grey()
+    close_rasters()
     write_cog(clouded.source, clouded.grid, cloud.astype(np.float32))
     with gdal.Open(files.orthophotos[1], gdal.GA_Update) as moved:
         west, *rest = moved.GetGeoTransform()
