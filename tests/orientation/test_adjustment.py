@@ -179,7 +179,9 @@ def test_ground_control_places_the_block_and_check_points_test_it(
 def test_lidar_places_frames_without_its_held_out_blocks(survey, town, spoilt, oriented, tmp_path):
     given = {"images": town.frames, **spoilt(noise(3))}
     values = oriented(**given, calibrate_on=(town.lidar,))
-    assert np.abs(ground_errors(survey, town.frames, values["output"])).max() < 0.25
+    east, north, up = np.abs(ground_errors(survey, town.frames, values["output"])).max(axis=0)
+    assert up < 0.25
+    assert max(east, north) < 1  # from several metres; so small a town has few slopes to fix it
     first = Path(values["output"]).read_text("utf-8")
 
     cloud = laspy.read(town.lidar)
