@@ -18,7 +18,8 @@ _SHARED_BYTES = 48 * 1024  # what every card gives a block
 def test_each_kernel_compiles_once_per_window_size_whatever_the_tile(capability, tmp_path):
     script = Path(__file__).with_name("compile_kernels.py")
     command = [sys.executable, script, str(capability), *map(str, _COUNTS), "8", "40", "512"]
-    settings = {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
+    # Without the guard on open files, which Triton for Linux rightly ignores.
+    settings = {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path), "PYTHONPATH": ""}
     binaries = json.loads(subprocess.check_output(command, env=os.environ | settings))
 
     # So the self-check has also tried every variant that a run can launch.
