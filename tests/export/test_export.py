@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 from pyproj import Transformer
@@ -156,27 +154,16 @@ def test_the_hillshade_agrees_with_gdal(export, tmp_path):
     assert np.abs(difference[1:-1, 1:-1]).max() <= 1
 
 
-def test_sheets_partition_the_dsm(export, tmp_path):
+def test_sheets_partition_the_dsm(export, tmp_path, layer_of):
     boxes = {"west/1": (-50, 0, 50, 100), "east": (50, 0, 150, 100), "lake": (72, 22, 78, 28)}
-    features = [
-        {
-            "type": "Feature",
-            "properties": {"series": "A", "sheet": name},
-            "geometry": {"type": "Polygon", "coordinates": [ring(*box)]},
-        }
-        for name, box in boxes.items()
-    ]
-    named_crs = {"type": "name", "properties": {"name": UTM}}
-    index = tmp_path / "index.geojson"
-    index.write_text(
-        json.dumps({"type": "FeatureCollection", "crs": named_crs, "features": features})
-    )
-    export(sheets=str(index))
+    sheets = [(ring(*box), {"series": "A", "sheet": name}) for name, box in boxes.items()]
+    index = layer_of("index", UTM, *sheets)
+    export(sheets=index)
     assert {each.name for each in tmp_path.glob("out_*")} == {"out_west-1.tif", "out_east.tif"}
     west, east = (open_heights(tmp_path / f"out_{name}.tif").read() for name in ("west-1", "east"))
     np.testing.assert_array_equal(np.hstack([west, east])[20:, 50:150], export.heights)
     with pytest.raises(UserError, match="not unique"):
-        export(sheets=str(index), sheet_field="series")
+        export(sheets=index, sheet_field="series")
 
 
 def test_tiles_leave_no_seams(export, monkeypatch):
@@ -197,3 +184,53 @@ def test_refusals_leave_the_files_alone(export):
     with pytest.raises(UserError, match="--sheets"):
         export(sheet_field="name")
     np.testing.assert_array_equal(open_heights(out.source).read(), export.heights)
+
+
+def test_water_is_flattened_to_its_shore_or_to_a_field(export, layer_of):
+    levels = [(ring(70, 20, 80, 30), {"level": None}), (ring(30, 30, 40, 40), {"level": "301,5"})]
+    lakes = layer_of("lakes", UTM, *levels)
+    out = export(flatten=lakes, flatten_field="Level")
+    heights, pond = out.read(), np.s_[40:50, 30:40]
+    assert np.ptp(heights[LAKE]) == 0 and (heights[pond] == 301.5).all()
+    assert heights[LAKE][0, 0] == pytest.approx(ground(EAST + 70, NORTH + 30), abs=0.3)
+    export.heights[pond] = np.nan
+    np.testing.assert_array_equal(out.read_measured(), export.heights)
+    assert out.record["exports"][0]["flatten"] == "lakes.geojson"
+    with pytest.raises(UserError, match="no field 'depth'"):
+        export(flatten=lakes, flatten_field="depth")
+    with pytest.raises(UserError, match="'high' is no number"):
+        export(flatten=layer_of("b", UTM, (ring(0, 0, 9, 9), {"z": "high"})), flatten_field="z")
+    with pytest.raises(UserError, match="along its shore"):
+        export(flatten=layer_of("all", UTM, (ring(-5, -5, 105, 85), {})))
+
+
+@pytest.fixture
+def spoiled(export, tmp_path):
+    heights = export.heights.copy()
+    heights[35:45, 45:55] += 30
+    write_cog(tmp_path / "spoiled.tif", GRID, heights)
+    return str(tmp_path / "spoiled.tif")
+
+
+def test_a_refill_mends_its_polygon_only_and_moves_with_a_shift(export, spoiled, layer_of):
+    spot = layer_of("spot", UTM, (ring(43, 33, 57, 47), {}))
+    out = export(dsm=spoiled, refill=spot, shift=(20, 0, 0))
+    np.testing.assert_allclose(out.read(), export.heights, atol=1e-3)
+    assert np.isnan(out.read_measured()[33:47, 43:57]).all()
+    assert np.nansum(out.filled.read()) == 14 * 14
+
+
+def test_a_patch_in_feet_fades_in_and_is_flagged(export, spoiled, tmp_path):
+    part = Grid.covering(Bounds(EAST + 30, NORTH + 20, EAST + 70, NORTH + 60), 0.5, UTM)
+    write_cog(tmp_path / "patch.tif", part, (ground(*part.centres()) + 0.8) / 0.3048, unit="ft")
+    out = export(dsm=spoiled, patch=(str(tmp_path / "patch.tif"),))
+    rise = (out.read() - export.heights)[40]
+    np.testing.assert_allclose(rise[40:60], 0.8, atol=1e-3)
+    assert not rise[:30].any() and np.abs(np.diff(rise)).max() < 0.16
+    assert np.isnan(out.read_measured()[20:60, 30:70]).all()
+
+
+@pytest.mark.parametrize("edit", ["flatten", "refill"])
+def test_an_edit_that_misses_the_dsm_is_refused(export, layer_of, edit):
+    with pytest.raises(UserError, match=r"Nothing of .*far"):
+        export(**{edit: layer_of("far", UTM, (ring(900, 0, 910, 10), {}))})

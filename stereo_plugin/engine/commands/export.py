@@ -17,6 +17,7 @@ from ..formats.outputs import Outputs
 from ..formats.polygons import Polygons
 from ..formats.quality import SureHeights, open_deviations, quality_path
 from ..formats.sheets import read_sheets
+from ..products.editing import EditSettings, edited
 from ..products.export_files import CellCounts, ExportedSurface, ExportWriter, NoHeights
 from ..products.export_grid import ExportSettings, placed, refuse_too_large, target_grid
 from ..products.export_record import exported_record
@@ -25,8 +26,10 @@ from ..products.export_record import exported_record
 def run(job: Export, report: Report) -> Result:
     if job.sheet_field and not job.sheets:
         raise UserError("bad_option", "--sheet-field names a field of --sheets. Give that too.")
+    if job.flatten_field and not job.flatten:
+        raise UserError("bad_option", "--flatten-field names a field of --flatten. Give that too.")
     settings = job.unpack(ExportSettings)
-    dsm = placed(_source(job), settings)
+    dsm = placed(edited(_source(job), job.unpack(EditSettings)), settings)
     grid, height_unit_m = target_grid(dsm, settings)
     record = exported_record(dsm, settings, grid, height_unit_m, asdict(job))
     overlap = Polygons(record["overlap"], grid.crs) if record.get("overlap") else None
@@ -47,7 +50,8 @@ def run(job: Export, report: Report) -> Result:
 
     sheets, output = [], Path(job.output)
     sheet_files = {name: f"{output.stem}_{name}{output.suffix}" for name in windows}
-    with Outputs([job.dsm, quality_path(job.dsm), job.above_dtm, job.sheets]) as outputs:
+    edits = [job.flatten, job.refill, *job.patch]
+    with Outputs([job.dsm, quality_path(job.dsm), job.above_dtm, job.sheets, *edits]) as outputs:
         draft = outputs.claim(job.output, beside=sheet_files.values())
         shade_draft = outputs.claim(job.hillshade) if job.hillshade else None
         try:
@@ -128,7 +132,9 @@ def _result(job: Export, files: ExportWriter, counts: CellCounts, sheets: list[P
             Message("Cells with a standard deviation above {limit:g} m are dropped.", limit=limit)
         )
     if files.surface.has_flags:
-        summary.append(Message("{share:.1f}% of the heights are filled.", share=filled_percent))
+        summary.append(
+            Message("{share:.1f}% of the heights are filled or edited.", share=filled_percent)
+        )
     if sheets:
         summary.append(Message("Map sheets beside it: {count}.", count=len(sheets)))
     values = {

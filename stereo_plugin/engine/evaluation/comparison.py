@@ -86,7 +86,8 @@ class Comparison:
         self.report(Note(message, warning))
 
     def check_flags(self, dsm: HeightRaster) -> None:
-        if history_of(dsm.record)["filled"] and not dsm.filled:
+        history = history_of(dsm.record)
+        if (history["filled"] or history["edited"]) and not dsm.filled:
             message = Message(
                 "{name} has lost the band that flags its filled cells, so they count as measured. "
                 "Use the export as it was written, or the DSM that it was made from.",

@@ -9,6 +9,7 @@ from ..formats.records import Record, above_dtm
 from ..formats.source_names import named_briefly
 
 History = dict[str, Any]
+_EDITS = ("flatten", "refill", "patch")
 
 
 def history_of(record: Record) -> History:
@@ -20,6 +21,7 @@ def history_of(record: Record) -> History:
     return {
         "shift": shift.round(4).tolist() if shift.any() else None,
         "filled": any(each.get("fill") for each in exports),
+        "edited": any(each.get(edit) for each in exports for edit in _EDITS),
         "max_uncertainty": min(filter(None, limits), default=None),
         "above_dtm": above_dtm(record),
         "datum_changes": [each["datum_change"] for each in exports if each.get("datum_change")],
@@ -75,4 +77,8 @@ def history_lines(name: str, history: History) -> list[Message]:
         )
     if history["filled"]:
         lines.append(Message("Holes in {name} were filled on export.", name=name))
+    if history["edited"]:
+        lines.append(
+            Message("{name} was edited on export. Edited cells are not scored.", name=name)
+        )
     return lines

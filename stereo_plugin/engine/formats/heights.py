@@ -44,7 +44,7 @@ class HeightRaster:
     grid: Grid
     metres_per_height_unit: float
     band: int = 1
-    filled: HeightRaster | None = None  # 1 where an export has filled a hole
+    filled: HeightRaster | None = None  # 1 where a height was filled or edited
 
     @property
     def source(self) -> str:
@@ -77,7 +77,7 @@ class HeightRaster:
         return heights
 
     def read_measured(self, window: Window | None = None) -> np.ndarray:
-        """As `read`, without the cells that an export has filled."""
+        """As `read`, without the cells that were filled or edited."""
         heights = self.read(window)
         if self.filled:
             heights[self.filled.read(window) > 0] = np.nan

@@ -18,7 +18,7 @@ DEM_LOCATOR = "ortho_dem_locator"
 # Wherever one of these keys occurs, its value is a source or a list of them.
 _SOURCE_KEYS = {
     *("images", "cameras", "ortho_dem", "model", "references", "left", "right", "image"),
-    *("dsm", "output", "above_dtm", "hillshade", "sheets"),
+    *("dsm", "output", "above_dtm", "hillshade", "sheets", "flatten", "refill", "patch"),
 }
 _ABSOLUTE = re.compile(r"[/\\]|\w:[/\\]|.*://")
 

@@ -8,7 +8,7 @@ from ..core.grid import Grid
 from .crs import transform_bounds
 from .library import ogr
 from .polygons import Polygons, polygons_of
-from .vectors import layer_crs, open_layer
+from .vectors import check_field, layer_crs, open_layer
 
 
 def read_sheets(source: str, field: str | None, grid: Grid) -> dict[str, Polygons]:
@@ -21,14 +21,8 @@ def read_sheets(source: str, field: str | None, grid: Grid) -> dict[str, Polygon
         if field is None:
             texts = (name for name, kind in fields.items() if kind == ogr.OFTString)
             field = next((name for name in texts if not _clashes(_names(features, name))), None)
-        elif field.casefold() not in map(str.casefold, fields):
-            raise UserError(
-                "bad_option",
-                "{file} has no field '{field}'. Choose one of: {fields}.",
-                file=source,
-                field=field,
-                fields=", ".join(fields),
-            )
+        else:
+            check_field(layer, field, source)
         names = _names(features, field)
         outlines = [polygons_of(feature, crs) for feature in features]
     if clashes := _clashes(names):

@@ -36,3 +36,15 @@ def layer_crs(layer: ogr.Layer) -> str:
     reference = layer.GetSpatialRef()
     is_undefined = reference is not None and (reference.GetName() or "").startswith("Undefined")
     return "" if is_undefined else wkt_of(reference)
+
+
+def check_field(layer: ogr.Layer, field: str, source: str) -> None:
+    names = [each.GetName() for each in layer.schema]
+    if field.casefold() not in map(str.casefold, names):
+        raise UserError(
+            "bad_option",
+            "{file} has no field '{field}'. Choose one of: {fields}.",
+            file=source,
+            field=field,
+            fields=", ".join(names),
+        )

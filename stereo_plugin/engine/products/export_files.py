@@ -53,8 +53,9 @@ class ExportedSurface:
         if self.settings.fill and np.isnan(heights).any():
             from .filling import fill_holes  # numba is slow to import
 
-            whole = fill_holes(around, max(cell_metres(self.grid)), self.settings.max_hole)[inner]
             holes = np.isnan(heights) & (self.overlap.mask(grid) if self.overlap else True)
+            wanted, widest = np.pad(holes, self.settings.max_hole), self.settings.max_hole
+            whole = fill_holes(around, max(cell_metres(self.grid)), widest, wanted)[inner]
             heights, filled = np.where(holes, whole, heights), filled | holes
         if self.settings.shift:
             heights = heights + self.settings.shift[2]

@@ -48,7 +48,8 @@ def placed(dsm: HeightRaster, settings: ExportSettings) -> HeightRaster:
             dtm=dtm,
         )
     grid = replace(dsm.grid, crs=systems.with_heights(dsm.grid.crs, settings.dsm_height_crs))
-    return replace(dsm, grid=grid.shifted(*map_shift(grid, settings)))
+    grid = grid.shifted(*map_shift(grid, settings))
+    return replace(dsm, grid=grid, filled=dsm.filled and replace(dsm.filled, grid=grid))
 
 
 def target_grid(dsm: HeightRaster, settings: ExportSettings) -> tuple[Grid, float]:

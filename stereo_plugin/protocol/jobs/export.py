@@ -13,7 +13,7 @@ class Export(Job):
     title = "Export a DSM"
     description = (
         "Writes a DSM in another format, CRS, cell size, height unit or vertical datum; filled, "
-        "shaded, above the terrain, or cut into map sheets."
+        "edited, shaded, above the terrain, or cut into map sheets."
     )
 
     dsm: str = option(Kind.RASTER, "DSM", "The surface model to export.", positional=True)
@@ -98,8 +98,8 @@ class Export(Job):
     fill: bool = option(
         Kind.FLAG,
         "Fill holes",
-        "Fill holes from their low side. Filled cells are flagged, and never count as measured. "
-        "What the reconstruction excluded, such as water, stays empty.",
+        "Fill holes smoothly, and beside walls from the ground. Filled cells are flagged, and "
+        "never count as measured. What the reconstruction excluded, such as water, stays empty.",
         False,
     )
     max_hole: int = option(
@@ -110,6 +110,26 @@ class Export(Job):
         minimum=1,
         maximum=1000,
         advanced=True,
+    )
+    flatten: str | None = option(
+        Kind.POLYGONS, "Flatten", "Water to set level, at the height of its shore.", None
+    )
+    flatten_field: str | None = option(
+        Kind.TEXT,
+        "Water level field",
+        "The field that gives each polygon its level instead, in the DSM's own heights.",
+        None,
+        advanced=True,
+    )
+    refill: str | None = option(
+        Kind.POLYGONS, "Refill", "Bad spots to drop and fill from their surroundings.", None
+    )
+    patch: tuple[str, ...] = option(
+        Kind.RASTER,
+        "Patches",
+        "The DSM of an area that was reconstructed again, to blend in; repeat for more.",
+        (),
+        many=True,
     )
     above_dtm: str | None = option(
         Kind.RASTER, "Height above DTM", "Write the height above this terrain model instead.", None
