@@ -42,9 +42,7 @@ def launch_all(shape, count, features):
     backend.costs(volume, *(plane.clone() for plane in planes.unbind(1)))
     backend.peaks(volume, volume, offset)
     for vertical in (False, True):
-        backend.sweep(volume, offset, planes, vertical)
-    backend.messages(volume[0], offset[0], planes[0])
-    backend.backpropagate(volume[0], volume[0].long())
+        backend.sweep(volume.requires_grad_(), offset, planes, vertical).sum().backward()
 
 
 triton.runtime.driver.set_active(Driver())

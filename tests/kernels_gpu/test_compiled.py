@@ -23,7 +23,7 @@ def test_each_kernel_compiles_once_per_window_size_whatever_the_tile(capability,
     binaries = json.loads(subprocess.check_output(command, env=os.environ | settings))
 
     # So the self-check has also tried every variant that a run can launch.
-    per_size = dict.fromkeys(["add_messages", "backpropagate", "peaks"], len(_COUNTS))
+    per_size = dict.fromkeys(["add_messages", "add_gradients", "peaks"], len(_COUNTS))
     variants = {"correlate": 2, "correlate_gradient": 1, "costs": 1, **per_size}
     assert Counter(each["name"] for each in binaries) == variants
     for binary in binaries:

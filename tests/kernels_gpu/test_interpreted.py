@@ -51,9 +51,10 @@ def outcomes(function, *inputs):
     return function(*inputs), value, *gradients
 
 
+@pytest.mark.parametrize("sides", [1, 2])
 @cases
-def test_correlation_and_its_gradient(backend, shape, count, lowest, scatter):
-    _, offset, _ = problem(shape, count, lowest, scatter)
+def test_correlation_and_its_gradient(backend, sides, shape, count, lowest, scatter):
+    offset = problem(shape, count, lowest, scatter)[1][: sides * shape[0] // 2]
     features = torch.randn(*shape, 24)
     found, expected = (
         outcomes(lambda f, each=each: each.correlate(f, offset, count), features)

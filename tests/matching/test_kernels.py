@@ -16,7 +16,7 @@ both_backends = pytest.mark.parametrize(
 cases = given(
     seed=st.integers(0, 999),
     shape=st.tuples(st.sampled_from([2, 4]), st.integers(2, 9), st.integers(2, 37)),
-    count=st.sampled_from([8, 24]),
+    count=st.sampled_from([8, 16, 40]),
     spread=st.sampled_from([0, 2, 40]),
 )
 
@@ -67,9 +67,10 @@ def test_correlation_looks_left_from_the_left_view_and_right_from_the_right(back
         assert scores[view, 0, x, label] == pytest.approx(float(truth), abs=1e-5)
 
 
+@pytest.mark.parametrize("sides", [1, 2])
 @cases
-def test_numba_correlation_and_its_gradient_agree_with_torch(seed, shape, count, spread):
-    _, offset, _ = random_crf(seed, shape, count, spread)
+def test_numba_correlation_and_its_gradient_agree_with_torch(sides, seed, shape, count, spread):
+    offset = random_crf(seed, shape, count, spread)[1][: sides * shape[0] // 2]
     features = torch.randn(*shape, 16)
     results = [
         value_and_gradients(lambda f, each=each: each.correlate(f, offset, count), features)

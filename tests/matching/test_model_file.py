@@ -80,6 +80,6 @@ def test_a_damaged_or_foreign_file_is_refused(tmp_path, damage):
 
 
 def test_a_newer_format_asks_for_an_update(tmp_path):
-    rewritten(tmp_path / "model.safetensors", lambda header: header | {"version": 2})
+    rewritten(tmp_path / "model.safetensors", lambda header: header | {"version": 3})
     with pytest.raises(UserError, match="newer Stereo DSM"):
         read_model(str(tmp_path / "model.safetensors"))

@@ -12,6 +12,14 @@ Outcome = TypeVar("Outcome")
 USEFUL_CORES = min(os.cpu_count() or 1, 8)
 
 
+def wait_without_spinning() -> None:
+    """Idle OpenMP threads sleep, and leave their cores to QGIS or to a second job.
+
+    Call it before torch or numba is imported.
+    """
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+
 def in_threads(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
     """As `map`. Unlike an executor's, it takes only a few items ahead, which bounds memory."""
     with ThreadPoolExecutor(USEFUL_CORES) as pool:

@@ -52,6 +52,7 @@ class Architecture:
     head_size: int = 1
     local_contrast: bool = True
     multi_scale: bool = False  # also match at half size; see `confidence.merged`
+    one_sided: bool = False  # the finest level solves the left view only
 
     def __post_init__(self) -> None:
         _require(len(self.widths) <= 5 and all(width in _BLOCKS for width in self.widths))
@@ -59,9 +60,13 @@ class Architecture:
         strides = [level.stride for level in self.levels]
         _require(strides in ([1], [2], [2, 1], [4, 2], [4, 2, 1], [8, 4, 2], [8, 4, 2, 1]))
         _require(not self.levels[0].labels and all(level.labels for level in self.levels[1:]))
+        _require(not self.one_sided or (len(strides) > 1 and self.levels[-1].refiner_width > 0))
 
     def to_json(self) -> str:
-        return json.dumps({_STORED.get(name, name): value for name, value in asdict(self).items()})
+        fields = {_STORED.get(name, name): value for name, value in asdict(self).items()}
+        if not self.one_sided:  # which model files of version 1 do not know
+            del fields["one_sided"]
+        return json.dumps(fields)
 
     @classmethod
     def from_json(cls, text: str) -> Architecture:

@@ -86,24 +86,26 @@ class CnnCrf(Network):
         coarser: Prediction | None = None
         for level, stage in zip(self.architecture.levels, self.stages, strict=True):
             hidden = maps.pop(level.stride)
-            if coarser is None:
+            views = len(images) // 2 if stage is self.stages[-1] else len(images)
+            solved = views if self.architecture.one_sided else len(images)
+            guide = coarser and Prediction(*(part[:solved] for part in coarser))
+            if guide is None:
                 lowest, count = whole_range(search, level.stride)
                 offset = torch.full_like(hidden[:, 0], lowest, dtype=torch.int32).contiguous()
             else:
-                offset, count = window_offsets(coarser.disparity, level.labels), level.labels
+                offset, count = window_offsets(guide.disparity, level.labels), level.labels
             scores = backend.correlate(self.unary.describe(hidden, level.stride), offset, count)
-            gain, prior_weight, penalties = stage.pairwise(hidden, images, coarser)  # type: ignore[operator]
-            if coarser is None:
+            gain, prior_weight, penalties = stage.pairwise(hidden[:solved], images[:solved], guide)  # type: ignore[operator]
+            if guide is None:
                 costs = scores * -gain[..., None]
             else:
                 prior_weight = _INFERENCE_PRIOR_SCALE * prior_weight if matching else prior_weight
-                costs = backend.costs(scores, gain, coarser.disparity - offset, prior_weight)
+                costs = backend.costs(scores, gain, guide.disparity - offset, prior_weight)
             beliefs = SOLVERS[level.solver](backend, costs, offset, penalties)  # type: ignore[operator]
             peak = backend.peaks(beliefs, scores, offset)
             del scores, gain, prior_weight, penalties
             if matching:
                 costs = beliefs = costs.new_empty(0)
-            views = len(images) // 2 if stage is self.stages[-1] else len(images)
             prediction = stage.refiner(hidden, peak, coarser, views)  # type: ignore[operator]
             yield LevelSolution(level.stride, offset, costs, beliefs, prediction)
             coarser = Prediction(*(part.detach() for part in prediction))

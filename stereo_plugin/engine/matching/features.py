@@ -5,8 +5,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .architecture import Architecture
-from .layers import as_channels, convolution, neighbours, slopes, squash
+from .layers import add_doubled, convolution, convolve, neighbours, slopes, squash
+from .replaceable import replaceable
 
+GRADIENT_GAIN = 12
 _NOISE_VARIANCE = 0.03**2  # of a standardised image: fainter texture is not amplified further
 
 
@@ -25,15 +27,31 @@ def standardised(image: Tensor) -> Tensor:
     return (image - mean) / deviation
 
 
-def local_contrast(grey: Tensor, valid: Tensor) -> Tensor:
-    """Grey [N,H,W] standardised over about 12 px, so that shade and sun look alike."""
-    sums = [functional.avg_pool2d(part, 4) for part in (grey, grey.square(), valid)]
-    mean, square, weight = (functional.avg_pool2d(part, 3, 1, 1) for part in sums)
+def local_statistics(images: Tensor) -> Tensor:
+    """[N,2,H/4,W/4]: the mean and the deviation over about 12 px."""
+    mean, square, weight = functional.avg_pool2d(block_means(images), 3, 1, 1).unbind(1)
     weight = weight.clamp(min=1e-3)
     mean = mean / weight
     deviation = (square / weight - mean.square()).clamp(min=0).add(_NOISE_VARIANCE).sqrt()
-    smooth = functional.interpolate(torch.stack([mean, deviation], 1), None, 4, "bilinear")
-    return (grey - smooth[:, 0]).div_(smooth[:, 1]).mul_(valid)
+    return torch.stack([mean, deviation], 1)
+
+
+@replaceable
+def block_means(images: Tensor) -> Tensor:
+    """[N,3,H/4,W/4]: of the grey, of its square, and of having data."""
+    grey = images.nan_to_num(0)
+    return functional.avg_pool2d(torch.stack([grey, grey.square(), images == images], 1), 4)
+
+
+@replaceable
+def input_channels(images: Tensor, statistics: Tensor) -> Tensor:
+    """[N,4,H,W]: the grey, its local contrast, in which shade and sun look alike, and two slopes.
+
+    The slopes saturate. Like census bits, they let faint texture count beside a strong edge.
+    """
+    mean, deviation = functional.interpolate(statistics, None, 4, "bilinear").unbind(1)
+    grey, contrast = images.nan_to_num(0), ((images - mean) / deviation).nan_to_num(0)
+    return torch.stack([grey, contrast, *(squash(GRADIENT_GAIN * s) for s in slopes(grey))], 1)
 
 
 class FeatureNetwork(nn.Module):
@@ -54,9 +72,8 @@ class FeatureNetwork(nn.Module):
             if self.down:
                 self.lift[str(2 ** (octave - 1))] = convolution(width, inputs, 1)
                 self.merge[str(2 ** (octave - 1))] = convolution(inputs, inputs)
-            self.down[str(2**octave)] = nn.Sequential(
-                *(step for layer in layers for step in (layer, nn.ReLU(inplace=True)))
-            )
+            numbered = {str(2 * i): layer for i, layer in enumerate(layers)}  # as in model files
+            self.down[str(2**octave)] = nn.ModuleDict(numbered)
             inputs = width
         for level in architecture.levels:
             width = architecture.widths[level.stride.bit_length() - 1]
@@ -65,23 +82,22 @@ class FeatureNetwork(nn.Module):
 
     def forward(self, images: Tensor) -> dict[int, Tensor]:
         """Hidden maps by stride, of standardised images [N,H,W] with NaN for no data."""
-        grey = images.nan_to_num(0)
-        inputs = [grey]
         if self.local_contrast:
-            inputs.append(local_contrast(grey, (images == images).float()))
-            # Like census bits, these let faint texture count beside a strong edge.
-            inputs += [squash(12 * slope) for slope in slopes(grey)]
-        hidden, maps = as_channels(inputs), {}
+            hidden = input_channels(images, local_statistics(images))
+        else:
+            hidden = images.nan_to_num(0)[:, None]
+        maps = {}
         for stride, layers in self.down.items():
-            hidden = maps[int(stride)] = layers(hidden)
+            for layer in layers.children():
+                hidden = maps[int(stride)] = convolve(layer, hidden, relu=True)
         for stride in reversed(list(self.merge)):
-            wide = functional.interpolate(self.lift[stride](hidden), None, 2, "bilinear")
-            hidden = maps[int(stride)] = self.merge[stride](wide.add_(maps[int(stride)])).relu_()
+            hidden = add_doubled(maps.pop(int(stride)), convolve(self.lift[stride], hidden))
+            hidden = maps[int(stride)] = convolve(self.merge[stride], hidden, relu=True)
         return maps
 
     def describe(self, hidden: Tensor, stride: int) -> Tensor:
         """The features [N,H,W,C] of one hidden map."""
-        return self.heads[str(stride)](hidden).permute(0, 2, 3, 1)
+        return convolve(self.heads[str(stride)], hidden).permute(0, 2, 3, 1)
 
 
 class Census(nn.Module):

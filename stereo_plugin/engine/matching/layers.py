@@ -6,13 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .precision import Convolution, project
+from .replaceable import replaceable
 
 
 def convolution(inputs: int, outputs: int, size: int = 3, dilation: int = 1) -> nn.Conv2d:
     """Keeps the size of the map, or halves it about the pixel centres if `size` is even."""
     padding = (size - 1) // 2 * dilation
-    layer = Convolution(inputs, outputs, size, 2 - size % 2, padding, dilation)
+    layer = nn.Conv2d(inputs, outputs, size, 2 - size % 2, padding, dilation)
     nn.init.kaiming_normal_(layer.weight, a=0.5)
     nn.init.zeros_(layer.get_parameter("bias"))
     return layer
@@ -28,11 +28,33 @@ class Planes(nn.Linear):
             self.bias.copy_(torch.tensor(initial))
 
     def forward(self, hidden: Tensor) -> Tensor:
-        return project(self.weight, self.bias, hidden.flatten(2)).unflatten(2, hidden.shape[2:])
+        return project(self.weight, self.bias, hidden)
 
 
-def as_channels(maps: list[Tensor]) -> Tensor:
-    return torch.stack(maps, 1).contiguous(memory_format=torch.channels_last)
+@replaceable
+def convolve(
+    layer: nn.Module, maps: Tensor, plus: Tensor | None = None, relu: bool = False
+) -> Tensor:
+    """The layer's output with `plus` added, and then rectified."""
+    return finished(layer(maps.contiguous(memory_format=torch.channels_last)), plus, relu)
+
+
+def finished(maps: Tensor, plus: Tensor | None, relu: bool) -> Tensor:
+    maps = maps if plus is None else maps.add_(plus)
+    return maps.relu_() if relu else maps
+
+
+@replaceable
+def project(weight: Tensor, bias: Tensor, hidden: Tensor) -> Tensor:
+    """Float32 planes [N,outputs,H,W], as one product, whose gradient a GPU spreads widely."""
+    planes = torch.addmm(bias[:, None], weight, hidden.transpose(0, 1).flatten(1))
+    return planes.float().view(-1, len(hidden), *hidden.shape[2:]).transpose(0, 1)
+
+
+@replaceable
+def add_doubled(fine: Tensor, coarse: Tensor) -> Tensor:
+    """`fine` plus the bilinear enlargement of `coarse`. A back end may overwrite `fine`."""
+    return functional.interpolate(coarse, None, 2, "bilinear").add_(fine)
 
 
 def squash(values: Tensor) -> Tensor:

@@ -30,7 +30,7 @@ def unary_loss(solutions: Iterable[LevelSolution], batch: TrainingBatch) -> Tens
     """The likelihood of the visible disparities under every level's cost volume."""
     losses = []
     for level in solutions:
-        truth, visible = truth_at(batch, level.stride)
+        truth, visible = (part[: len(level.offset)] for part in truth_at(batch, level.stride))
         losses.append(label_loss(level.cost_volume, truth - level.offset, (visible > 0).float()))
     return torch.stack(losses).sum()
 
@@ -39,7 +39,7 @@ def joint_loss(solutions: Iterable[LevelSolution], batch: TrainingBatch) -> Tens
     """The loss of every level, through its CRF."""
     loss = batch.images.new_zeros(())
     for level in solutions:
-        truth, visible = truth_at(batch, level.stride)
+        truth, visible = (part[: len(level.offset)] for part in truth_at(batch, level.stride))
         rows = slice(None), slice(None, None, _ROW_STEP if level.stride < 4 else 1)
         label, truth, visible = (part[rows] for part in (truth - level.offset, truth, visible))
         loss = loss + label_loss(level.beliefs[rows], label, _weights(truth, visible))

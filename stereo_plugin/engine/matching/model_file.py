@@ -15,7 +15,7 @@ from .architecture import SGM, Architecture
 from .cnn_crf import CnnCrf
 from .network import Network
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEY = "stereo_dsm_model"
 _SHIPPED = ("accurate", "fast")
 
@@ -40,7 +40,7 @@ def checksum(model: nn.Module) -> str:
 
 def write_model(path: Path, model: Network, record: dict[str, Any]) -> None:
     header = {
-        "version": FORMAT_VERSION,
+        "version": FORMAT_VERSION if model.architecture.one_sided else 1,
         "architecture": model.architecture.to_json(),
         "record": record,
         "checksum": checksum(model),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from .layers import Planes, as_channels, convolution, slopes, squash
+from .layers import Planes, convolution, convolve, slopes, squash
 from .network import Prediction
 
 
@@ -25,11 +25,11 @@ class PairwiseNetwork(nn.Module):
         self.planes = Planes(width, [-2.0, -2.0] + [-2.0, -2.0, -2.5] * 2)
 
     def forward(self, hidden: Tensor, grey: Tensor, coarser: Prediction | None) -> CrfWeights:
-        hidden = self.image(hidden)
+        guidance = None
         if self.estimate is not None and coarser is not None:
             cues = [squash(2 * slope) for slope in slopes(coarser.disparity)]
-            hidden += self.estimate(as_channels([*cues, coarser.logit / 4]))
-        shares = self.planes(hidden.relu_()).sigmoid_()
+            guidance = convolve(self.estimate, torch.stack([*cues, coarser.logit / 4], 1))
+        shares = self.planes(convolve(self.image, hidden, guidance, relu=True)).sigmoid()
         rise, fall, extra = (8 * shares[:, 2:]).unflatten(1, (2, 3)).unbind(2)
         penalties = torch.stack([rise, fall, (rise + fall).add_(extra, alpha=3)], 2).flatten(1, 2)
         return CrfWeights(40 * shares[:, 0], 4 * shares[:, 1], penalties)

@@ -6,9 +6,11 @@ from torch.nn import functional
 
 from .architecture import Level
 from .backends.torch_backend import Peak, other_view, partner_columns
-from .layers import Planes, as_channels, convolution, doubled, neighbours, slopes, squash
+from .layers import Planes, convolution, convolve, doubled, neighbours, project, slopes, squash
 from .network import Prediction
+from .replaceable import replaceable
 
+EDGE_WEIGHT = 4  # the most that a step of one label takes from a neighbour's logit
 _LEFT_RIGHT_TOLERANCE = 0.75  # labels, for even odds; the default threshold then admits 1
 _NO_PARTNER = 100  # the mismatch of a pixel whose partner lies outside the image
 _RING = [(dy, dx) for dy in (-1, 0, 1) for dx in (-1, 0, 1)]
@@ -73,7 +75,10 @@ class Refiner(nn.Module):
     ) -> Prediction:
         """Refines the first `views` views; the others serve the left-right check."""
         disparity = (peak.beliefs[:, :3].neg().softmax(1) * peak.labels[:, :3]).sum(1)
-        mismatch = left_right_mismatch(disparity.detach())[:views]
+        both = disparity.detach()
+        if coarser:  # its estimate stands in for views that were not solved
+            both = torch.cat([both, coarser.disparity[len(both) :]])
+        mismatch = left_right_mismatch(both)[:views]
         disparity, peak = disparity[:views], Peak(*(part[:views] for part in peak))
         fixed = disparity.detach()
         prior, prior_logit = (part[:views] for part in coarser) if coarser else (fixed, fixed * 0)
@@ -84,25 +89,41 @@ class Refiner(nn.Module):
             prior_logit / 4,
             *map(squash, [mismatch, prior - fixed, *slopes(fixed)]),
         ]
-        hidden = self.cues(as_channels(cues)).add_(self.image(hidden[:views])).relu_()
-        for layer in self.layers:
-            hidden = layer(hidden).add_(hidden).relu_()
+        hidden = convolve(self.image, hidden[:views])
+        hidden = convolve(self.cues, torch.stack(cues, 1), hidden, relu=True)
+        for layer in self.layers.children():
+            hidden = convolve(layer, hidden, hidden, relu=True)
 
-        residual, prior_share = self.own(hidden).unbind(1)
+        own, logits, *mixing = self._planes(hidden)
+        residual, prior_share = own.unbind(1)
         disparity = torch.lerp(disparity + residual / 2, prior, prior_share.sigmoid())
-        for reach, planes in zip(self.reaches, self.blends, strict=True):
-            disparity = _blend(disparity, planes(hidden), reach)
-        logits = self.logits(hidden)
+        for reach, planes in zip(self.reaches, mixing, strict=False):
+            disparity = blended(disparity, planes, reach)
         if self.quarters is None:
-            return Prediction(disparity, logits[:, 0])
-        weights = self.quarters(hidden).unflatten(1, (4, 4)).softmax(2)
-        quarters = (weights * neighbours(2 * disparity, _SURROUNDING).view_as(weights)).sum(2)
-        return Prediction(*(functional.pixel_shuffle(part, 2)[:, 0] for part in (quarters, logits)))
+            return Prediction(disparity, logits[:, 0].clone())  # frees the other planes
+        return Prediction(
+            enlarged(disparity, mixing[-1]), functional.pixel_shuffle(logits, 2)[:, 0]
+        )
+
+    def _planes(self, hidden: Tensor) -> tuple[Tensor, ...]:
+        """Of all heads, for which the hidden map is read once."""
+        heads: list = [self.own, self.logits, *self.blends, *filter(None, [self.quarters])]
+        weight, bias = torch.cat([h.weight for h in heads]), torch.cat([h.bias for h in heads])
+        return project(weight, bias, hidden).split([head.out_features for head in heads], 1)
 
 
-def _blend(disparity: Tensor, planes: Tensor, reach: int) -> Tensor:
+@replaceable
+def blended(disparity: Tensor, planes: Tensor, reach: int) -> Tensor:
     """A mean of nine pixels, by nine logits and a weight against mixing across edges."""
     ring = neighbours(disparity, [(reach * dy, reach * dx) for dy, dx in _RING])
     steps, (logits, edge_weight) = ring - disparity[:, None], planes.split(len(_RING), 1)
-    logits = torch.addcmul(logits, steps.detach().abs(), edge_weight.sigmoid(), value=-4)
+    logits = torch.addcmul(logits, steps.detach().abs(), edge_weight.sigmoid(), value=-EDGE_WEIGHT)
     return disparity + (logits.softmax(1) * steps).sum(1)
+
+
+@replaceable
+def enlarged(disparity: Tensor, logits: Tensor) -> Tensor:
+    """On the grid twice as fine: each quarter of a pixel mixes four pixels, by four logits."""
+    weights = logits.unflatten(1, (4, 4)).softmax(2)
+    quarters = (weights * neighbours(2 * disparity, _SURROUNDING).view_as(weights)).sum(2)
+    return functional.pixel_shuffle(quarters, 2)[:, 0]

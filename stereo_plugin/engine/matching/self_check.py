@@ -70,6 +70,10 @@ def _cases(count: int) -> dict[str, tuple[_Call, list[Tensor]]]:
     features, chain = uniform(*shape, 16) - 0.5, [costs, offset, penalties]
     return {
         "correlation": (lambda on, *inputs: on.correlate(*inputs, count), [features, offset]),
+        "left correlation": (
+            lambda on, *given: on.correlate(*given, count),
+            [features, offset[:1]],
+        ),
         "costs": (lambda on, *inputs: on.costs(*inputs), [scores, *(4 * planes).unbind(1)]),
         "row sweep": (lambda on, *inputs: on.sweep(*inputs, False), chain),
         "column sweep": (lambda on, *inputs: on.sweep(*inputs, True), chain),

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..precision import tile_by_tile
+from ..replaceable import replaced
 from . import chains
+from .tilewise_layers import tile_by_tile
 from .torch_backend import Backend, partner_columns, unit_length
 
 _PRODUCTS_AT_ONCE = 2**25
@@ -22,7 +23,7 @@ class BatchedBackend(Backend):
         self.precision = precision
 
     def networks(self, tiles: int) -> AbstractContextManager[None]:
-        return tile_by_tile(self.precision, tiles)
+        return replaced(tile_by_tile(self.precision, tiles))
 
     def correlate(self, features: Tensor, offset: Tensor, count: int) -> Tensor:
         """One matrix product of each left row with its right row serves both views."""
@@ -30,14 +31,15 @@ class BatchedBackend(Backend):
         if width > 8 * count * channels:  # then going label by label moves less data
             return super().correlate(features, offset, count)
         unit = functional.pad(unit_length(features.float()), (0, 0, 1, 1))
-        starts = partner_columns(offset)[..., None] + 1
+        starts = partner_columns(offset, views // 2)[..., None] + 1
         labels = torch.arange(count, device=offset.device)
         scores = unit.new_empty((*offset.shape, count))
         band = max(_PRODUCTS_AT_ONCE // (width + 2) ** 2, 1)
         for pair, top in product(range(views // 2), range(0, height, band)):
             left, right = ((view, slice(top, top + band)) for view in (pair, views // 2 + pair))
             cosines = unit[left] @ unit[right].mT
-            for rows, table, way in ((left, cosines, -1), (right, cosines.mT, 1)):
+            sides = (left, cosines, -1), (right, cosines.mT, 1)
+            for rows, table, way in sides[: 2 * len(offset) // views]:
                 columns = starts[rows].add(labels, alpha=way).clamp_(0, width + 1)
                 scores[rows] = table[:, 1:-1].gather(2, columns)
         return scores

@@ -1,5 +1,6 @@
 """The CPU back end: numba kernels as differentiable torch operations."""
 
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numba
@@ -7,7 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..replaceable import replaced
 from . import numba_sweeps, numba_volumes
+from .numba_layers import REPLACEMENTS
 from .torch_backend import Backend, Peak, picked
 
 # Sharing torch's OpenMP threads keeps two pools from spinning against each other.
@@ -59,6 +62,9 @@ class _NumbaSweep(torch.autograd.Function):
 
 class NumbaBackend(Backend):
     name = "numba"
+
+    def networks(self, tiles: int) -> AbstractContextManager[None]:
+        return replaced(REPLACEMENTS)
 
     def correlate(self, features: Tensor, offset: Tensor, count: int) -> Tensor:
         return _NumbaCorrelation.apply(features, offset, count)

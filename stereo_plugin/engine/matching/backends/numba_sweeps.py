@@ -10,10 +10,27 @@ import numpy as np
 from numba import njit, prange
 from numpy.typing import NDArray
 
-from .simd import WIDTH, first_equal, least, lesser, load, splat, store, total, where_equal
+from .simd import (
+    WIDE,
+    WIDTH,
+    at_most,
+    first_equal,
+    leaf,
+    least,
+    lesser,
+    load,
+    load_like,
+    prefetch,
+    splat,
+    splat_wide,
+    store,
+    total,
+    where_equal,
+)
 
 # Chains advance side by side, because each step waits for the one before it.
 _ROWS_ABREAST, _COLUMNS_ABREAST = 4, 32
+_STEPS_AHEAD = 2  # of the prefetch down a column, which the processor does not foresee
 
 
 @njit(inline="always")
@@ -29,7 +46,7 @@ def _transitions(edge: int, plane: int, onward: bool) -> tuple[int, int, int]:
     return np.uintp(rise), np.uintp(fall), np.uintp(edge + 2 * plane)  # type: ignore[return-value]
 
 
-@njit(inline="always")
+@leaf
 def _shift(starts: NDArray, receiver: int, sender: int, count: int) -> int:
     return min(max(starts[np.uintp(receiver)] - starts[np.uintp(sender)], -count - 1), count + 1)
 
@@ -41,40 +58,83 @@ def sweep(
     views, height, width, count = costs.shape
     chains, length, across, along = _chains(height, width, vertical)
     abreast = _COLUMNS_ABREAST if vertical else _ROWS_ABREAST
-    groups, plane, slot = -(-chains // abreast), height * width, 2 * count + WIDTH
-    own, starts, edges = costs.reshape(-1), offset.reshape(-1), penalties.reshape(-1)
-    out = marginals.reshape(-1)
+    groups = -(-chains // abreast)
     for task in prange(views * groups):
-        view, group = task // groups, task % groups * abreast
-        senders = np.full((2 * abreast + 1) * slot, np.inf, np.float32)
-        floors = np.zeros(abreast, np.float32)
-        for onward in (True, False):
-            stride, known = (along, own) if onward else (-along, out)
-            for step in range(length):
-                position = view * plane + (step if onward else length - 1 - step) * along
-                for chain in range(min(abreast, chains - group)):
-                    pixel = position + (group + chain) * across
-                    write = (2 * chain + step % 2) * slot + count + WIDTH
-                    read = (2 * chain + 1 - step % 2) * slot + count + WIDTH
-                    rise = fall = jump = floor = splat(0)
-                    if step:
-                        edge = min(pixel, pixel - stride) + 2 * view * plane
-                        at_rise, at_fall, at_jump = _transitions(edge, plane, onward)
-                        rise, fall = splat(edges[at_rise]), splat(edges[at_fall])
-                        jump, floor = splat(edges[at_jump]), splat(floors[chain])
-                        read += _shift(starts, pixel, pixel - stride, count)
-                    else:
-                        read = 1  # nothing but infinity, so the first message is 0
-                    lowest = splat(np.inf)
-                    for k in range(0, count, WIDTH):
-                        at, to = read + k, pixel * count + k
-                        stepped = lesser(load(senders, at - 1) + rise, load(senders, at + 1) + fall)
-                        message = lesser(lesser(load(senders, at), stepped) - floor, jump)
-                        belief = load(own, to) + message
-                        store(senders, write + k, belief)
-                        store(out, to, load(known, to) + message)
-                        lowest = lesser(lowest, belief)
-                    floors[chain] = least(lowest)
+        view, group = np.intp(task) // groups, np.intp(task) % groups * abreast
+        senders = np.full((2 * abreast + 1) * (2 * count + WIDE), np.inf, np.float32)
+        floors = np.zeros(abreast, np.float32)[: chains - group]
+        own, out, starts = costs[view], marginals[view], offset[view].reshape(-1)
+        edges, first = penalties[view].reshape(-1), group * across
+        onward, back = (first, along), (first + (length - 1) * along, -along)
+        _add_messages(own, starts, edges, onward, length, across, senders, floors, own, out)
+        _add_messages(own, starts, edges, back, length, across, senders, floors, out, out)
+
+
+@leaf
+def _add_messages(
+    own: NDArray,
+    starts: NDArray,
+    edges: NDArray,
+    walk: tuple[int, int],
+    length: int,
+    across: int,
+    senders: NDArray,
+    floors: NDArray,
+    known: NDArray,
+    out: NDArray,
+) -> None:
+    """`out` = `known` + the messages along a few chains. `walk` is a first pixel and stride."""
+    (first, stride), count = walk, own.shape[2]
+    slot, ahead = 2 * count + WIDE, _STEPS_AHEAD * stride * count
+    for step in range(length):
+        for chain in range(len(floors)):
+            pixel = first + step * stride + chain * across
+            write, to = (2 * chain + step % 2) * slot + count + WIDE, pixel * count
+            read = 1  # nothing but infinity, so the first message is 0
+            rise = fall = jump = np.float32(0)
+            if step:
+                where = _transitions(min(pixel, pixel - stride), len(starts), stride > 0)
+                rise, fall, jump = edges[where[0]], edges[where[1]], edges[where[2]]
+                read = (2 * chain + 1 - step % 2) * slot + count + WIDE
+                read += _shift(starts, pixel, pixel - stride, count)
+            terms, lowest, k = (rise, fall, jump, floors[chain]), splat_wide(np.inf), 0
+            while k + WIDE <= count:
+                prefetch(own, to + k + ahead)
+                prefetch(out, to + k + ahead)
+                lowest = _receive(
+                    lowest, senders, read + k, write + k, terms, own, known, out, to + k
+                )
+                k += WIDE
+            floor = least(lowest)
+            if k < count:
+                rest = splat(floor)
+                floor = least(
+                    _receive(rest, senders, read + k, write + k, terms, own, known, out, to + k)
+                )
+            floors[chain] = floor
+
+
+@leaf
+def _receive(
+    lowest: Any,
+    senders: NDArray,
+    read: int,
+    write: int,
+    terms: tuple,
+    own: NDArray,
+    known: NDArray,
+    out: NDArray,
+    to: int,
+) -> Any:
+    """The message to as many labels as `lowest` has lanes. Returns it, lowered to their beliefs."""
+    rise, fall, jump, floor = terms
+    level, below = load_like(lowest, senders, read), load_like(lowest, senders, read - 1)
+    stepped = lesser(below + rise, load_like(lowest, senders, read + 1) + fall)
+    message = at_most(lesser(level, stepped) - floor, jump)
+    belief = load_like(lowest, own, to) + message
+    store(senders, write, belief)
+    store(out, to, load_like(lowest, known, to) + message)
+    return lesser(lowest, belief)
 
 
 @njit(parallel=True, cache=True, nogil=True)

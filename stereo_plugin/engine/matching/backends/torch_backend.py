@@ -33,9 +33,12 @@ def picked(volume: Tensor, indices: Tensor) -> Tensor:
     return volume.permute(0, 3, 1, 2).gather(1, indices)
 
 
-def partner_columns(disparity: Tensor) -> Tensor:
-    """Where in the other view each pixel of [N,H,W] lands: x - d from the left, x + d back."""
-    left, right = disparity.chunk(2)
+def partner_columns(disparity: Tensor, left_views: int | None = None) -> Tensor:
+    """Where in the other view each pixel of [N,H,W] lands: x - d from the left, x + d back.
+
+    Unless told otherwise, half of the views are left ones.
+    """
+    left, right = disparity.tensor_split([left_views or len(disparity) // 2])
     columns = torch.arange(disparity.shape[2], device=disparity.device)
     return torch.cat([columns - left, columns + right])
 
@@ -55,14 +58,16 @@ class Backend:
         """Frees the device memory that is kept between calls."""
 
     def correlate(self, features: Tensor, offset: Tensor, count: int) -> Tensor:
-        """Cosines of features [N,H,W,C] with their partners'; 0 outside the image."""
+        """Cosines of features [N,H,W,C] with their partners'; 0 outside the image.
+
+        `offset` is given for all views, or for the left ones, which alone are then scored.
+        """
         width, features = features.shape[2], unit_length(features.float())
-        partners = functional.pad(other_view(features), (0, 0, 1, 1))
-        scores = []
+        own, scores = features[: len(offset)], []
+        partners = functional.pad(other_view(features)[: len(offset)], (0, 0, 1, 1))
         for label in range(count):
-            columns = partner_columns(offset + label).clamp(-1, width) + 1
-            chosen = partners.gather(2, columns[..., None].expand_as(features))
-            scores.append((features * chosen).sum(-1))
+            columns = partner_columns(offset + label, len(features) // 2).clamp(-1, width) + 1
+            scores.append((own * partners.gather(2, columns[..., None].expand_as(own))).sum(-1))
         return torch.stack(scores, -1)
 
     def costs(self, scores: Tensor, gain: Tensor, centre: Tensor, prior_weight: Tensor) -> Tensor:

@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 from triton import cdiv, next_power_of_2
 
-from . import triton_sweeps, triton_volumes
+from . import triton_volumes
 from .graph_backend import GraphBackend
 from .torch_backend import LABEL_BLOCK, Peak, picked, unit_length
+from .triton_sweeps import add_gradients, add_messages
 
 MOST_LABELS = 512  # a wider window does not fit a warp's registers, and is left to torch
 _WARP = 32  # threads. A sweep's program is one warp, so that its steps need no barrier
@@ -35,31 +36,10 @@ class TritonBackend(GraphBackend):
         return costs
 
     def sweep(self, costs: Tensor, offset: Tensor, penalties: Tensor, vertical: bool) -> Tensor:
-        if _needs_gradient(costs, penalties) or costs.shape[-1] > MOST_LABELS:
-            return super().sweep(costs, offset, penalties, vertical)
-        costs, offset, penalties = (each.contiguous() for each in (costs, offset, penalties))
-        marginals = torch.empty_like(costs)
-        _add_messages(costs, offset, penalties, costs, marginals, vertical, 1)
-        _add_messages(costs, offset, penalties, marginals, marginals, vertical, -1)
-        return marginals
-
-    def messages(self, costs: Tensor, offset: Tensor, penalties: Tensor) -> Tensor:
         if costs.shape[-1] > MOST_LABELS:
-            return super().messages(costs, offset, penalties)
-        # Folded chains are the columns of one view.
-        view = [each.contiguous()[None] for each in (costs, offset, penalties)]
-        messages = costs.new_zeros(costs.shape)
-        _add_messages(view[0], view[1], view[2], messages, messages, True, 1)
-        return messages
-
-    def backpropagate(self, shares: Tensor, sources: Tensor) -> None:
-        length, chains, count = shares.shape
-        if count > MOST_LABELS:
-            return super().backpropagate(shares, sources)
-        block = _chain_block(count)
-        triton_sweeps.backpropagate[(cdiv(chains, block[0]),)](
-            shares, sources.contiguous(), chains, length, count // LABEL_BLOCK, *block, num_warps=1
-        )
+            return super().sweep(costs, offset, penalties, vertical)
+        inputs = (each.contiguous() for each in (costs, offset, penalties))
+        return _TritonSweep.apply(*inputs, vertical)
 
     def peaks(self, beliefs: Tensor, scores: Tensor, offset: Tensor) -> Peak:
         views, height, width, count = beliefs.shape
@@ -95,30 +75,44 @@ class _TritonCorrelation(torch.autograd.Function):
         return by_feature, None, None
 
 
+class _TritonSweep(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        context: Any, costs: Tensor, offset: Tensor, penalties: Tensor, vertical: bool
+    ) -> Tensor:
+        context.save_for_backward(costs, offset, penalties)
+        context.vertical = vertical
+        marginals = torch.empty_like(costs)
+        for way, known in ((1, costs), (-1, marginals)):
+            _along_chains(add_messages, vertical, way, costs, offset, penalties, known, marginals)
+        return marginals
+
+    @staticmethod
+    def backward(context: Any, by_marginal: Tensor) -> tuple[Tensor, None, Tensor, None]:
+        (costs, offset, penalties), vertical = context.saved_tensors, context.vertical
+        by_marginal, senders = by_marginal.contiguous(), torch.empty_like(costs)
+        gradients = by_marginal, by_marginal.clone(), torch.zeros_like(penalties)
+        for way in (1, -1):
+            _along_chains(add_messages, vertical, way, costs, offset, penalties, costs, senders)
+            _along_chains(add_gradients, vertical, way, senders, offset, penalties, *gradients)
+        return gradients[1], None, gradients[2], None
+
+
 def _over_partners(kernel: Any, features: Tensor, offset: Tensor, *volumes: Tensor) -> None:
     pixels, octets = offset.numel(), volumes[0].shape[-1] // LABEL_BLOCK
-    width, channels = features.shape[2:]
+    views, height, width, channels = features.shape
+    sizes = pixels, views // 2 * height * width, width, octets
     kernel[(cdiv(pixels, _CORRELATED_PIXELS) * octets,)](
-        features, offset, *volumes, pixels, width, octets, channels, _CORRELATED_PIXELS
+        features, offset, *volumes, *sizes, channels, _CORRELATED_PIXELS
     )
 
 
-def _add_messages(
-    costs: Tensor,
-    offset: Tensor,
-    penalties: Tensor,
-    known: Tensor,
-    out: Tensor,
-    vertical: bool,
-    way: int,
-) -> None:
-    views, height, width, count = costs.shape
+def _along_chains(kernel: Any, vertical: bool, way: int, *tensors: Tensor) -> None:
+    views, height, width, count = tensors[0].shape
     walk = (width, height, 1, width) if vertical else (height, width, width, 1)
     chains, block = views * walk[0], _chain_block(count)
     sizes = chains, *walk, height * width, count // LABEL_BLOCK, way
-    triton_sweeps.add_messages[(cdiv(chains, block[0]),)](
-        costs, offset, penalties, known, out, *sizes, *block, num_warps=1
-    )
+    kernel[(cdiv(chains, block[0]),)](*tensors, *sizes, *block, num_warps=1)
 
 
 def _chain_block(count: int) -> tuple[int, int]:

@@ -22,14 +22,19 @@ def _block(octets: tl.tensor, PIXELS: tl.constexpr) -> tuple[tl.tensor, tl.tenso
 
 @triton.jit
 def _partners(
-    offset: tl.tensor, pixel: tl.tensor, labels: tl.tensor, pixels: tl.tensor, width: tl.tensor
+    offset: tl.tensor,
+    pixel: tl.tensor,
+    labels: tl.tensor,
+    pixels: tl.tensor,
+    left_pixels: tl.tensor,
+    width: tl.tensor,
 ) -> tuple[tl.tensor, tl.tensor]:
     """The pixel that each label points at in the other view, and whether it is in the image."""
     disparity = tl.load(offset + pixel, pixel < pixels, 0) + labels
-    is_left = pixel < pixels // 2
+    is_left = pixel < left_pixels
     step = tl.where(is_left, -disparity, disparity)
     column = pixel % width + step
-    partner = pixel + tl.where(is_left, pixels // 2, -(pixels // 2)) + step
+    partner = pixel + tl.where(is_left, left_pixels, -left_pixels) + step
     return partner, (pixel < pixels) & (column >= 0) & (column < width)
 
 
@@ -38,12 +43,13 @@ def _eight_channels(pixel: tl.tensor, start: tl.constexpr, CHANNELS: tl.constexp
     return pixel.to(tl.int64)[:, :, None] * CHANNELS + start + tl.arange(0, 8)[None, None, :]
 
 
-@triton.jit(do_not_specialize=["pixels", "width", "octets"])
+@triton.jit(do_not_specialize=["pixels", "left_pixels", "width", "octets"])
 def correlate(
     features: tl.tensor,
     offset: tl.tensor,
     scores: tl.tensor,
     pixels: tl.tensor,
+    left_pixels: tl.tensor,
     width: tl.tensor,
     octets: tl.tensor,
     CHANNELS: tl.constexpr,
@@ -51,7 +57,7 @@ def correlate(
 ) -> None:
     """Features of any precision; sums in float32."""
     pixel, labels = _block(octets, PIXELS)
-    partner, inside = _partners(offset, pixel, labels, pixels, width)
+    partner, inside = _partners(offset, pixel, labels, pixels, left_pixels, width)
     real = pixel < pixels
     products = tl.zeros((PIXELS, 8), tl.float32)
     own_squares = tl.zeros((PIXELS, 1), tl.float32)
@@ -69,13 +75,14 @@ def correlate(
     tl.store(scores + pixel.to(tl.int64) * (8 * octets) + labels, products / lengths, real)
 
 
-@triton.jit(do_not_specialize=["pixels", "width", "octets"])
+@triton.jit(do_not_specialize=["pixels", "left_pixels", "width", "octets"])
 def correlate_gradient(
     features: tl.tensor,
     offset: tl.tensor,
     by_score: tl.tensor,
     by_feature: tl.tensor,
     pixels: tl.tensor,
+    left_pixels: tl.tensor,
     width: tl.tensor,
     octets: tl.tensor,
     CHANNELS: tl.constexpr,
@@ -83,7 +90,7 @@ def correlate_gradient(
 ) -> None:
     """Adds to `by_feature`, for features of length 1; their scaling is left to torch."""
     pixel, labels = _block(octets, PIXELS)
-    partner, inside = _partners(offset, pixel, labels, pixels, width)
+    partner, inside = _partners(offset, pixel, labels, pixels, left_pixels, width)
     weight = tl.load(by_score + pixel.to(tl.int64) * (8 * octets) + labels, inside, 0.0)[:, :, None]
     real, seen = (pixel < pixels)[:, :, None], inside[:, :, None]
     for start in tl.static_range(0, CHANNELS, 8):
