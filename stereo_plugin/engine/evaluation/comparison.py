@@ -65,6 +65,9 @@ class Comparison:
                 size=dsm.metres_per_height_unit,
             )
             comparison.note(message)
+        if dsm.record.get("terrain") and not options.classes:
+            reference.selection.keep_ground()
+            comparison.note(Message("A terrain is held against the reference's ground class."))
         comparison.check_flags(dsm)
         return comparison
 

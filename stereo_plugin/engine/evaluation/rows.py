@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
 
@@ -56,6 +57,13 @@ def open_surfaces(
         defaults = [f"{name} ({number})" for number, name in enumerate(defaults, 1)]
     first, *names = (label or default for label, default in zip_longest(labels, defaults))
     surfaces = [comparison.surface(first)]
+    if comparison.dsm.record.get("terrain"):
+        read = partial(
+            _resampled, replace(comparison.dsm, filled=None), comparison.dsm.grid, "near"
+        )
+        surfaces.append(
+            replace(surfaces[0], name=f"{first} + interpolated", role="compared", read=read)
+        )
     for name, dsm in zip(names, compared, strict=True):
         comparison.check_flags(dsm)
         read = partial(_resampled, dsm, comparison.dsm.grid, "near")

@@ -54,7 +54,7 @@ class CogWriter:
                 grid.height,
                 len(bands),
                 data_type,
-                [*layout, "SPARSE_OK=YES", "BIGTIFF=YES"],
+                [*layout, "SPARSE_OK=YES", "BIGTIFF=YES", "ALPHA=UNSPECIFIED"],
             )
             _place(self._dataset, grid)
             for index, name in enumerate(bands, 1):
@@ -65,11 +65,21 @@ class CogWriter:
             if unit:
                 self._dataset.GetRasterBand(1).SetUnitType(unit)
 
-    def write(self, window: Window, values: np.ndarray) -> None:
+    def make_picture(self, colours: Sequence[int]) -> None:
+        """Gives the bands these colour interpretations, and a mask that `write` then takes."""
+        with writing(self.path), gdal.config_option("GDAL_TIFF_INTERNAL_MASK", "YES"):
+            for index, colour in enumerate(colours, 1):
+                self._dataset.GetRasterBand(index).SetColorInterpretation(colour)
+            self._dataset.CreateMaskBand(gdal.GMF_PER_DATASET)
+
+    def write(self, window: Window, values: np.ndarray, mask: np.ndarray | None = None) -> None:
         """Store (row, col) or (band, row, col). Blocks never written are nodata."""
         with self._lock, writing(self.path):
             for index, layer in enumerate(values.reshape(-1, *window.shape), 1):
                 self._dataset.GetRasterBand(index).WriteArray(layer, window.col, window.row)
+            if mask is not None:
+                band = self._dataset.GetRasterBand(1).GetMaskBand()
+                band.WriteArray(mask * np.uint8(255), window.col, window.row)
 
     def __enter__(self) -> CogWriter:
         return self

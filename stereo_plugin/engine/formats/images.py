@@ -1,17 +1,18 @@
 """Photographs of any depth and band order, read as grey or colour with their empty parts marked."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from ...protocol.messages import UserError
 from ..core.grid import Grid, Window
 from .borders import REACH, Border, find_border, is_lossy
-from .library import RasterFile, gdal, grid_of
+from .library import RasterFile, gdal, gdal_array, grid_of
 from .palettes import mean_colours
 from .vrts import one_file_per_image
 
@@ -19,6 +20,12 @@ _EXACT_DOWNSCALE = 4  # up to here overviews are ignored: they may be shifted or
 _MOST_GIGAPIXELS = 10
 _SAMPLE_SIZE = 256
 _IMAGE_SUFFIXES = {".tif", ".tiff", ".jp2", ".jpg", ".jpeg", ".png", ".img", ".ecw", ".sid", ".ntf"}
+
+
+class BandLayout(NamedTuple):
+    names: tuple[str, ...]
+    colours: tuple[int, ...]  # GDAL's colour interpretations
+    dtype: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +73,32 @@ class Image:
             rows, cols = inside.relative_to(window).slices
             colour[:, rows, cols] = scaled.clip(0, 255).round()
         return colour
+
+    def read_bands(self, window: Window, downscale: int = 1) -> np.ndarray:
+        """Float32 (band, row, col), as `read_grey` otherwise."""
+        bands = np.full((len(self.bands), *window.shape), np.nan, np.float32)
+        inside = window.intersection(self._extent(downscale))
+        if not inside.is_empty:
+            pixels, valid = self._read(inside, downscale)
+            np.copyto(bands[(slice(None), *inside.relative_to(window).slices)], pixels, where=valid)
+        return bands
+
+    @cached_property
+    def layout(self) -> BandLayout:
+        if self.palette is not None:
+            return BandLayout(
+                ("",) * 3, (gdal.GCI_RedBand, gdal.GCI_GreenBand, gdal.GCI_BlueBand), "uint8"
+            )
+        with self.file.opened() as dataset:
+            bands = [dataset.GetRasterBand(number) for number in self.bands]
+            colours = [band.GetColorInterpretation() for band in bands]
+            return BandLayout(
+                tuple(band.GetDescription() for band in bands),
+                tuple(
+                    gdal.GCI_Undefined if each == gdal.GCI_AlphaBand else each for each in colours
+                ),
+                np.dtype(gdal_array.GDALTypeCodeToNumericTypeCode(bands[0].DataType)).name,
+            )
 
     def _extent(self, downscale: int) -> Window:
         return Window(0, 0, self.width // downscale, self.height // downscale)
@@ -153,6 +186,15 @@ def open_image(source: str | PathLike[str]) -> Image:
             _transparency(dataset),
             np.array(entries, np.uint8).T if entries else None,
         )
+
+
+def with_all_bands(image: Image) -> Image:
+    """Infrared and further bands too, but not the transparency. A palette gives three."""
+    if image.palette is not None:
+        return replace(image, bands=(1, 1, 1))
+    with image.file.opened() as dataset:
+        numbers = range(1, dataset.RasterCount + 1)
+    return replace(image, bands=tuple(number for number in numbers if number != image.alpha))
 
 
 def _transparency(dataset: gdal.Dataset) -> int | None:

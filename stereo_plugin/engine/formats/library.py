@@ -147,9 +147,9 @@ class RasterFile:
 
 
 @contextmanager
-def temporary_folder() -> Iterator[Path]:
+def temporary_folder(within: Path | None = None) -> Iterator[Path]:
     """A folder for rasters that are written and read back."""
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory(dir=within) as folder:
         try:
             yield Path(folder)
         finally:

@@ -63,6 +63,17 @@ def above_dtm(record: Record) -> str | None:
     return next(filter(None, (each.get("above_dtm") for each in record.get("exports", []))), None)
 
 
+def refuse_above_dtm(record: Record, file: str) -> None:
+    if dtm := above_dtm(record):
+        raise UserError(
+            "above_dtm",
+            "{file} holds heights above {dtm}, which have no datum and no terrain in them. Use the "
+            "DSM that it was made from.",
+            file=file,
+            dtm=dtm,
+        )
+
+
 def encode_record(record: Record) -> str:
     return json.dumps({**record, "version": RECORD_VERSION}, default=plain)
 

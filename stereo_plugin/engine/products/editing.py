@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from ...protocol.messages import UserError
 from ..core.grid import Grid, Window
-from ..formats.crs import metres_per_height_unit, transform_bounds
+from ..formats.crs import ground_metres, metres_per_height_unit, transform_bounds
 from ..formats.heights import HeightRaster, open_heights
 from ..formats.polygons import Polygons, read_polygons
 from ..formats.records import above_dtm
@@ -66,6 +66,12 @@ def edited(dsm: HeightRaster, settings: EditSettings) -> HeightRaster:
         covers = partial(_covers, spots, dsm.grid)
         dsm = _with_edit(dsm, partial(_refilled, dsm, covers, _reach(spots, dsm, source)), covers)
     return dsm
+
+
+def moved(dsm: HeightRaster, east_m: float, north_m: float, up_m: float) -> HeightRaster:
+    metres, unit_m = ground_metres(dsm.grid.crs, dsm.grid.bounds), dsm.metres_per_height_unit
+    grid = dsm.grid.shifted(east_m / metres, north_m / metres)
+    return _Computed(dsm.file, grid, unit_m, compute=lambda part: dsm.read(part) + up_m / unit_m)
 
 
 def _with_edit(

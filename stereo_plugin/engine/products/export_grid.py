@@ -10,7 +10,7 @@ from ...protocol.messages import UserError
 from ..core.grid import Grid
 from ..formats import crs as systems
 from ..formats.heights import HeightRaster
-from ..formats.records import above_dtm
+from ..formats.records import refuse_above_dtm
 
 _MOST_GROWTH = 64  # times the DSM's cells; a finer grid adds nothing
 _ALWAYS_ALLOWED = 400_000_000  # cells
@@ -39,14 +39,8 @@ def placed(dsm: HeightRaster, settings: ExportSettings) -> HeightRaster:
             "no_crs", "{file} has no CRS to convert from. Assign it one first.", file=dsm.source
         )
     wants_datum = settings.height_crs or settings.dsm_height_crs or settings.above_dtm
-    if wants_datum and (dtm := above_dtm(dsm.record)):
-        raise UserError(
-            "above_dtm",
-            "{file} holds heights above {dtm}, which have no datum and no terrain in them. Export "
-            "the DSM that it was made from.",
-            file=dsm.source,
-            dtm=dtm,
-        )
+    if wants_datum:
+        refuse_above_dtm(dsm.record, dsm.source)
     grid = replace(dsm.grid, crs=systems.with_heights(dsm.grid.crs, settings.dsm_height_crs))
     grid = grid.shifted(*map_shift(grid, settings))
     return replace(dsm, grid=grid, filled=dsm.filled and replace(dsm.filled, grid=grid))
@@ -56,8 +50,7 @@ def target_grid(dsm: HeightRaster, settings: ExportSettings) -> tuple[Grid, floa
     """The output's grid, and the metres in one unit of its heights."""
     crs, height_unit_m = _target_system(dsm, settings)
     source = dsm.grid
-    _, width, skew, _, _, height = source.transform
-    is_plain = skew == 0 and width > 0 and math.isclose(width, -height)
+    is_plain = is_north_up(source)
     is_moved = not systems.same_horizontal(crs, source.crs)
     if is_plain and not (is_moved or settings.resolution or settings.snap or settings.sheets):
         return replace(source, crs=crs), height_unit_m
@@ -69,10 +62,16 @@ def target_grid(dsm: HeightRaster, settings: ExportSettings) -> tuple[Grid, floa
             file=dsm.source,
             crs=systems.crs_name(crs),
         )
-    cell_size = settings.resolution or (_like_cell(source, crs) if is_moved else source.cell_size)
+    cell_size = settings.resolution or (like_cell(source, crs) if is_moved else source.cell_size)
     grid = Grid.covering(bounds, cell_size, crs)
     refuse_too_large(grid, source)
     return grid, height_unit_m
+
+
+def is_north_up(grid: Grid) -> bool:
+    """And has square cells."""
+    _, width, skew, _, _, height = grid.transform
+    return skew == 0 and width > 0 and math.isclose(width, -height)
 
 
 def refuse_too_large(grid: Grid, source: Grid) -> None:
@@ -127,7 +126,7 @@ def _target_system(dsm: HeightRaster, settings: ExportSettings) -> tuple[str, fl
     return systems.with_height_unit(crs, height_unit_m), height_unit_m
 
 
-def _like_cell(source: Grid, crs: str) -> float:
+def like_cell(source: Grid, crs: str) -> float:
     """The DSM's cell size in the units of `crs`, rounded to two digits."""
     corners = source.pixel_to_world(
         source.width // 2 + np.array([0, 1, 0]), source.height // 2 + np.array([0, 0, 1])

@@ -10,9 +10,11 @@ from .export import Export
 from .learn import Learn
 from .match import Match
 from .orient import Orient
+from .orthophoto import Orthophoto
 from .parallax import Parallax
 from .reconstruct import Reconstruct
 from .sample import MakeSample
+from .terrain import Terrain
 
 _ALL: list[type[Job]] = [
     Match,
@@ -24,6 +26,8 @@ _ALL: list[type[Job]] = [
     Evaluate,
     Changes,
     Export,
+    Terrain,
+    Orthophoto,
     ListCameras,
     MakeSample,
     Doctor,

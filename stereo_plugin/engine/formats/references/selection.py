@@ -1,9 +1,11 @@
 """Which of a reference's points to use."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ....protocol.messages import UserError
-from ...core.points import NO_CLASS, Points
+from ...core.points import GROUND, NO_CLASS, Points
 from .options import ReferenceOptions
 from .reader import Columns
 
@@ -17,6 +19,11 @@ class Selection:
             _class_list(options.ignore_classes or ""),
         )
         self._is_wanted_class = np.isin(codes, only) if only else ~np.isin(codes, ignored)
+
+    def keep_ground(self) -> None:
+        """Of whichever return. Files without classes count whole."""
+        self._options = replace(self._options, returns="all")
+        self._is_wanted_class = np.isin(np.arange(NO_CLASS + 1), (GROUND, NO_CLASS))
 
     def apply(self, columns: Columns) -> Points:
         """The chosen points, still in the file's own units."""

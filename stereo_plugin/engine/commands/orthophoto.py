@@ -1,0 +1,110 @@
+"""`stereo-dsm orthophoto`: the images projected on their DSM."""
+
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
+from operator import methodcaller
+from pathlib import Path
+
+from ...protocol.events import Report, Result
+from ...protocol.jobs.orthophoto import Orthophoto
+from ...protocol.messages import Message, UserError
+from ..block.block import Block
+from ..core.calls import Caller
+from ..core.threads import in_threads
+from ..evaluation.comparison import open_dsm
+from ..evaluation.history import history_of
+from ..formats import crs as systems
+from ..formats.heights import HeightRaster
+from ..formats.library import temporary_folder
+from ..formats.outputs import Outputs
+from ..formats.records import refuse_above_dtm, with_names
+from ..formats.source_names import source_name
+from ..products.editing import moved
+from ..products.orthophoto.stage import nothing_seen, plan_mosaic, write_mosaic
+from .survey import block_of, images_of, orient_block, source_files
+
+# A table that the product wrote says all this itself.
+_IN_OWN_TABLE = (
+    "columns",
+    "interior",
+    "focal_length",
+    "pixel_size",
+    "principal_point",
+    "distortion",
+)
+
+
+def run(job: Orthophoto, report: Report) -> Result:
+    dsm = open_dsm(job.dsm)
+    refuse_above_dtm(dsm.record, job.dsm)
+    with ExitStack() as cleanup:
+        draft = cleanup.enter_context(Outputs([*source_files(job), job.dsm])).claim(job.output)
+        scratch = cleanup.enter_context(temporary_folder(draft.parent))
+        caller = Caller(report, partial(in_threads, methodcaller("__call__")))
+        if job.scheduler:
+            from ..execution.cluster import Cluster  # needs torch, which is slow to import
+
+            cluster = Cluster(job.model, job.device, report, job.scheduler)
+            caller = Caller(report, cleanup.enter_context(closing(cluster)).call)
+        block, cameras = _cameras_of(dsm, job, caller)
+        _refuse_other_datum(dsm, block)
+        # The cameras know nothing of an export's shift, so the picture is moved afterwards.
+        east, north, up = history_of(dsm.record)["shift"] or (0, 0, 0)
+        mosaic = plan_mosaic(block, moved(dsm, -east, -north, -up), job.resolution, scratch, caller)
+        images = [source.photo.image.source for source in mosaic.sources]
+        record = with_names({"images": images, "cameras": cameras, "dsm": job.dsm})
+        metres = systems.ground_metres(block.crs, mosaic.grid.bounds)
+        if not (
+            count := write_mosaic(draft, mosaic, (east / metres, north / metres), record, caller)
+        ):
+            raise nothing_seen(dsm)
+    grid = mosaic.grid
+    area_km2 = count * (grid.cell_size * metres) ** 2 / 1e6
+    summary = Message(
+        "Wrote {file}: {area:.3g} km² from {count} images, in {width} x {height} pixels of {size:g}.",
+        file=job.output,
+        area=area_km2,
+        count=len(images),
+        width=grid.width,
+        height=grid.height,
+        size=grid.cell_size,
+    )
+    values = {"output": job.output, "resolution": grid.cell_size, "crs": grid.crs}
+    return Result(values | record | {"area_km2": area_km2}, [summary])
+
+
+def _cameras_of(dsm: HeightRaster, job: Orthophoto, caller: Caller) -> tuple[Block, str | None]:
+    """The block as the DSM was made from it, and the file of its cameras."""
+    record, images = dsm.record, images_of(job)
+    cameras, ground = (
+        Path(job.dsm).with_name(record.get(key) or "-") for key in ("cameras", "ortho_dem")
+    )
+    known = {*record.get("images", ()), *(each.get("image") for each in record.get("left_out", ()))}
+    is_own_table = cameras.is_file() and Path(f"{cameras}.json").is_file()
+    if is_own_table and known >= {source_name(image.source) for image in images}:
+        job = replace(job, cameras=str(cameras), angle_unit="auto", **dict.fromkeys(_IN_OWN_TABLE))
+        if not job.ortho_dem and ground.is_file():
+            job = replace(job, ortho_dem=str(ground))
+        return block_of(job, images), job.cameras
+    as_before = replace(job, downscale=record.get("downscale", job.downscale))
+    block = orient_block(as_before, block_of(as_before, images), caller).result.block
+    if record.get("orientation", {}).get("height_checked") and not block.is_height_checked:
+        raise UserError(
+            "no_cameras",
+            "{file} was made with cameras that were fitted to control, and these are not. Give "
+            "{table} with --cameras, or the same control.",
+            file=job.dsm,
+            table=cameras.name,
+        )
+    return replace(block, options=replace(block.options, downscale=job.downscale)), job.cameras
+
+
+def _refuse_other_datum(dsm: HeightRaster, block: Block) -> None:
+    if history_of(dsm.record)["datum_changes"] and not systems.vertical_datum(block.crs):
+        raise UserError(
+            "unknown_datum",
+            "The heights of {file} were converted to another datum, and that of the cameras is "
+            "unknown. Name it with --height-crs.",
+            file=dsm.source,
+        )

@@ -1,0 +1,1 @@
+"""Bare earth from a DSM."""

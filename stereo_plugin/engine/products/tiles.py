@@ -1,0 +1,58 @@
+"""Rasters that are computed tile by tile, with progress."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from ...protocol.events import Progress, Report
+from ...protocol.messages import Message
+from ..core.grid import Grid, Window
+from ..core.threads import in_threads
+from ..formats.cog import CogWriter
+from ..formats.heights import HeightRaster
+from ..formats.library import RasterFile
+
+Tile = TypeVar("Tile")
+
+
+def each_tile(
+    compute: Callable[[Window], Tile], grid: Grid, size: int, stage: Message, report: Report
+) -> Iterator[tuple[Window, Tile]]:
+    windows = list(grid.window.tiles(size))
+    report(Progress(stage, 0, len(windows)))
+    for done, tile in enumerate(in_threads(compute, windows)):
+        yield windows[done], tile
+        report(Progress(stage, done + 1, len(windows)))
+
+
+def stored(
+    path: Path, grid: Grid, tiles: Iterator[tuple[Window, np.ndarray]], bands: int = 1
+) -> HeightRaster:
+    """A scratch raster, for the next pass to read any window of."""
+    with CogWriter(path, grid, ("",) * bands, driver="GTiff") as writer:
+        for window, values in tiles:
+            writer.write(window, values)
+    return HeightRaster(RasterFile.at(path), grid, 1)
+
+
+def coarser(grid: Grid, factor: int) -> Grid:
+    """Cells of `factor` x `factor`, which cover all of `grid`."""
+    whole = Window(0, 0, grid.width + -grid.width % factor, grid.height + -grid.height % factor)
+    return grid.subgrid(whole).downscaled(factor)
+
+
+def finer(window: Window, factor: int) -> Window:
+    return Window(
+        *(factor * side for side in (window.col, window.row, window.width, window.height))
+    )
+
+
+def covering(window: Window, factor: int) -> Window:
+    """The cells of `factor` x `factor` that hold `window`."""
+    col, row = window.col // factor, window.row // factor
+    right, bottom = (
+        -(-end // factor) for end in (window.col + window.width, window.row + window.height)
+    )
+    return Window(col, row, right - col, bottom - row)
