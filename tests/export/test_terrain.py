@@ -100,7 +100,9 @@ def test_heights_contours_points_and_score(terrain_of, tmp_path):
     classified = str(tmp_path / "dtm_points.laz")
     np.testing.assert_array_equal(laspy.read(classified).classification, 2 - house.ravel())
 
-    scores = evaluate.run(Evaluate(dsm=dtm.source, references=(classified,)), ignore).values
+    scores = evaluate.run(
+        Evaluate(dsm=dtm.source, references=(classified,), reference_crs="EPSG:25832"), ignore
+    ).values
     assert scores["recall"] > 99 and scores["accuracy"]["0.3"] == 100
     with pytest.raises(UserError, match="holds heights above dtm"):
         run(Terrain(dsm=above.source, output=str(tmp_path / "again.tif")), ignore)

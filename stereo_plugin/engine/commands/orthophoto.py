@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from operator import methodcaller
 from pathlib import Path
+from typing import Any
 
 from ...protocol.events import Report, Result
 from ...protocol.jobs.orthophoto import Orthophoto
@@ -15,6 +16,7 @@ from ..core.threads import in_threads
 from ..evaluation.comparison import open_dsm
 from ..evaluation.history import history_of
 from ..formats import crs as systems
+from ..formats.cameras.provenance import sidecar_of
 from ..formats.heights import HeightRaster
 from ..formats.library import temporary_folder
 from ..formats.outputs import Outputs
@@ -25,13 +27,8 @@ from ..products.orthophoto.stage import nothing_seen, plan_mosaic, write_mosaic
 from .survey import block_of, images_of, orient_block, source_files
 
 # A table that the product wrote says all this itself.
-_IN_OWN_TABLE = (
-    "columns",
-    "interior",
-    "focal_length",
-    "pixel_size",
-    "principal_point",
-    "distortion",
+_IN_OWN_TABLE: dict[str, Any] = {"angle_unit": "auto"} | dict.fromkeys(
+    ["columns", "interior", "focal_length", "pixel_size", "principal_point", "distortion"]
 )
 
 
@@ -62,7 +59,7 @@ def run(job: Orthophoto, report: Report) -> Result:
     grid = mosaic.grid
     area_km2 = count * (grid.cell_size * metres) ** 2 / 1e6
     summary = Message(
-        "Wrote {file}: {area:.3g} km² from {count} images, in {width} x {height} pixels of {size:g}.",
+        "Wrote {file}: {area:.3g} km² from {count} images, {width} x {height} pixels of {size:g}.",
         file=job.output,
         area=area_km2,
         count=len(images),
@@ -81,9 +78,9 @@ def _cameras_of(dsm: HeightRaster, job: Orthophoto, caller: Caller) -> tuple[Blo
         Path(job.dsm).with_name(record.get(key) or "-") for key in ("cameras", "ortho_dem")
     )
     known = {*record.get("images", ()), *(each.get("image") for each in record.get("left_out", ()))}
-    is_own_table = cameras.is_file() and Path(f"{cameras}.json").is_file()
+    is_own_table = cameras.is_file() and sidecar_of(cameras).is_file()
     if is_own_table and known >= {source_name(image.source) for image in images}:
-        job = replace(job, cameras=str(cameras), angle_unit="auto", **dict.fromkeys(_IN_OWN_TABLE))
+        job = replace(job, cameras=str(cameras), **_IN_OWN_TABLE)
         if not job.ortho_dem and ground.is_file():
             job = replace(job, ortho_dem=str(ground))
         return block_of(job, images), job.cameras

@@ -10,19 +10,24 @@ import numpy as np
 from ...protocol.events import Progress, Report
 from ...protocol.messages import Message, UserError
 from ..core.points import GROUND, Points
-from .references import ReferenceOptions, open_reference
+from .references import ReferenceOptions
+from .references.listing import open_readers
 from .references.reference import CHUNK
+from .references.system import ReferenceSystem
 
 _UNCLASSIFIED = 1
-_AS_STATED = ReferenceOptions(None, "auto", "all", None, "none", True)
 
 
 class PointCloud:
     def __init__(self, source: str, crs: str) -> None:
-        """Reads the header only. Points will be judged in `crs`."""
+        """Reads the header only. Points are judged in `crs`, which is theirs if they state none."""
         if Path(source).suffix.lower() not in (".laz", ".las"):
             raise UserError("bad_format", "{file} is no LAS or LAZ file. Choose one.", file=source)
-        ((_, self._system),) = open_reference([source], _AS_STATED, crs).parts
+        (reader,), _ = open_readers([source])
+        options = ReferenceOptions(
+            None if reader.header.crs else crs, "auto", "all", None, "", True
+        )
+        self._system = ReferenceSystem.of(reader, options, crs)
         self._source, self._crs = source, crs
 
     def write_classified(

@@ -1,7 +1,7 @@
 """Gains that make the images agree where they overlap.
 
-Each image and band gets a gain whose logarithm is quadratic across the image, which covers exposure,
-white balance, vignetting and the brighter side away from the sun. All are fitted at once.
+Each image and band gets a gain whose logarithm is quadratic across the image, which covers
+exposure, white balance, vignetting and the brighter side away from the sun.
 """
 
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from scipy.sparse.linalg import splu
 
 from ...formats.images import Image
 
-_PRIORS = np.array([1e-4, *[3e-3] * 5])  # on each term, per sample of its image
+_PRIORS = np.full(6, 2e-3)  # on each term, per sample of its image
 _USUAL_MISFIT = 0.05  # of the logarithms; a larger one is a wall, a car or a glint
 _ROUNDS = 4
 

@@ -5,7 +5,6 @@ cell's close surroundings alone, so tiles leave no seams.
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -24,9 +23,12 @@ from .visibility import Horizon
 _BLENDED = 0.02  # above the lowest cost
 _AT_BORDER, _BORDER_SHARE = 0.5, 0.05  # of an image, along its sides
 _BESIDE_HIDDEN, _DOUBTFUL_CELLS = 1.0, 3  # of the DSM, by which its walls may be misplaced
+_MOST_TRIES = 3  # images, to find one that sees a cell clear of what is hidden
 _WIDEST_DOUBT = 24  # pixels
 _LONGEST_SHADOW = 1024  # cells of the DSM
 _NODES = 17  # along a tile, at which rays are computed
+
+Cells = tuple[np.ndarray, np.ndarray]  # rows and columns
 
 
 class Source(NamedTuple):
@@ -37,7 +39,7 @@ class Source(NamedTuple):
 
 
 class _Layer(NamedTuple):
-    cells: np.ndarray  # flat indices
+    cells: Cells
     costs: np.ndarray
     values: np.ndarray
 
@@ -56,12 +58,15 @@ class _Rays:
         ratio = np.linalg.norm(low) / np.linalg.norm(high) if high.any() else 1
         return cls(low, floor, float(1 - ratio) / step)
 
-    def slopes(self, heights: np.ndarray) -> np.ndarray:
-        """(2, row, col); NaN at and above the camera."""
-        down, across = (_interpolation(side) for side in heights.shape)
-        level = np.array([down @ part @ across.T for part in np.moveaxis(self.nodes, -1, 0)])
+    def level_slopes(self, shape: tuple[int, int]) -> np.ndarray:
+        """(2, row, col) at the floor."""
+        down, across = map(_interpolation, shape)
+        return down @ np.moveaxis(self.nodes, -1, 0).astype(np.float32) @ across.T
+
+    def stretch(self, heights: np.ndarray) -> np.ndarray:
+        """Of those slopes, at `heights`; NaN at and above the camera."""
         depth = 1 - self.convergence * (heights - self.floor)
-        return (level / np.where(depth > 0, depth, np.nan)).astype(np.float32)
+        return 1 / np.where(depth > 0, depth, np.float32("nan"))
 
 
 def render(grid: Grid, surface: Surface, sources: list[Source]) -> np.ndarray | None:
@@ -72,58 +77,82 @@ def render(grid: Grid, surface: Surface, sources: list[Source]) -> np.ndarray | 
     heights = surface.heights_on(outer)
     if np.isnan(heights).all():
         return None
-    lowest = np.full(heights.size, np.inf, np.float32)
-    layers = list(_layers(outer, heights, surface, sources, doubt, lowest))
-    if not layers:
+    if not (views := _views_of(outer, heights, sources)):
         return None
-    total, weight = np.zeros((heights.size, layers[0].values.shape[1])), np.zeros(heights.size)
-    for cells, costs, values in layers:
-        share = np.clip(1 - (costs - lowest[cells]) / _BLENDED, 0, 1)
-        total[cells] += share[:, None] * values
-        weight[cells] += share
-    blend = total.T / np.where(weight > 0, weight, np.nan)
-    return blend.reshape(-1, *outer.shape)[:, doubt:-doubt, doubt:-doubt].astype(np.float32)
-
-
-def _layers(
-    grid: Grid,
-    heights: np.ndarray,
-    surface: Surface,
-    sources: list[Source],
-    doubt: int,
-    lowest: np.ndarray,
-) -> Iterator[_Layer]:
-    """Each image where it may be among the best. `lowest` follows the costs found so far."""
-    if not (views := _views_of(grid, heights, sources)):
-        return
-    part, horizon = _horizon(grid, heights, surface, [rays for _, rays in views])
-    points = np.dstack([*grid.centres(), heights])
-    on_dsm = np.dstack([*part.world_to_pixel(*grid.centres()), heights / part.cell_size])
+    tile = _Tile(
+        outer, heights, doubt, *_horizon(outer, heights, surface, [rays for _, rays in views])
+    )
     for source, rays in views:
-        slopes = rays.slopes(heights)
-        tilts = np.hypot(*slopes)
-        costs = np.where(tilts < STEEPEST_SLOPE, tilts + source.penalty, np.inf)
-        if not (needed := costs < lowest.reshape(grid.shape) + _BLENDED).any():
-            continue
-        seen = ndimage.maximum_filter(needed, 2 * doubt + 1) & np.isfinite(costs)
-        seen[seen] = horizon.sees(on_dsm[seen], slopes[:, seen].T * (1, -1))
-        if not seen.any():
-            continue
-        image, pixels = source.photo.image, source.photo.project(points[seen], grid.cell_size)
-        values = sample(image, pixels, source.reduction)
-        is_shown = np.isfinite(values[:, 0])
-        seen[seen] = is_shown
-        pixels, values = pixels[is_shown], values[is_shown]
+        tile.add(source, rays)
+    return tile.blend()[:, doubt:-doubt, doubt:-doubt] if tile.layers else None
 
-        clearance = ndimage.distance_transform_cdt(np.pad(seen | np.isnan(heights), 1))[1:-1, 1:-1]
-        terms = terms_at(image, pixels)
-        inset = (1 - np.abs(terms[:, 1:3]).max(axis=1, initial=0)) / 2
-        own = costs[seen] + _BESIDE_HIDDEN * np.clip(1 - clearance[seen] / doubt, 0, 1)
-        own += _AT_BORDER * np.clip(1 - inset / _BORDER_SHARE, 0, 1) ** 2
-        cells, own = np.flatnonzero(seen), own.astype(np.float32)
-        lowest[cells] = np.minimum(lowest[cells], own)
-        kept = own < lowest[cells] + _BLENDED
-        yield _Layer(cells[kept], own[kept], values[kept] * np.exp(terms[kept] @ source.gains))
+
+class _Tile:
+    def __init__(
+        self, grid: Grid, heights: np.ndarray, doubt: int, dsm: Grid, horizon: Horizon
+    ) -> None:
+        self._grid, self._heights, self._doubt = grid, heights, doubt
+        self._dsm, self._horizon = dsm, horizon
+        self.layers: list[_Layer] = []
+        self._lowest = np.full(grid.shape, np.inf, np.float32)
+        self._lowest_doubtful = self._lowest.copy()  # without the penalty beside hidden cells
+        self._tries = np.zeros(grid.shape, np.int32)
+
+    def add(self, source: Source, rays: _Rays) -> None:
+        """Reads the image where it may be among the best."""
+        slopes = rays.level_slopes(self._grid.shape) * rays.stretch(self._heights)
+        costs = np.sqrt(slopes[0] ** 2 + slopes[1] ** 2)
+        is_usable = costs < STEEPEST_SLOPE
+        costs += source.penalty
+        to_beat = np.where(self._tries < _MOST_TRIES, self._lowest, self._lowest_doubtful)
+        if not (needed := is_usable & (costs < to_beat + _BLENDED)).any():
+            return
+        rows, cols = np.nonzero(self._widened(needed) & is_usable)
+        points = np.column_stack(
+            [*self._grid.pixel_to_world(cols, rows), self._heights[rows, cols]]
+        )
+        on_dsm = [*self._dsm.world_to_pixel(*points.T[:2]), points[:, 2] / self._dsm.cell_size]
+        seen = self._horizon.sees(np.column_stack(on_dsm), slopes[:, rows, cols].T * (1, -1))
+        if not (seen & needed[rows, cols]).any():
+            return
+        pixels = source.photo.project(points[seen], self._grid.cell_size)
+        values = sample(source.photo.image, pixels, source.reduction)
+        is_shown = np.isfinite(values[:, 0])
+        if is_shown.any():
+            cells = rows[seen][is_shown], cols[seen][is_shown]
+            terms = terms_at(source.photo.image, pixels[is_shown])
+            balanced = values[is_shown] * np.exp(terms @ source.gains, dtype=np.float32)
+            inset = (1 - np.maximum(np.abs(terms[:, 1]), np.abs(terms[:, 2]))) / 2
+            border = _AT_BORDER * np.clip(1 - inset / _BORDER_SHARE, 0, 1) ** 2
+            self._keep(cells, costs[cells] + border, balanced, needed[cells])
+
+    def blend(self) -> np.ndarray:
+        total = np.zeros((self.layers[0].values.shape[1], *self._grid.shape), np.float32)
+        weight = np.zeros(self._grid.shape, np.float32)
+        for cells, costs, values in self.layers:
+            share = np.clip(1 - (costs - self._lowest[cells]) / _BLENDED, 0, 1)
+            total[(slice(None), *cells)] += share * values.T
+            weight[cells] += share
+        return total / np.where(weight > 0, weight, np.float32("nan"))
+
+    def _widened(self, cells: np.ndarray) -> np.ndarray:
+        return ndimage.maximum_filter(cells, 2 * self._doubt + 1)
+
+    def _keep(
+        self, cells: Cells, costs: np.ndarray, values: np.ndarray, needed: np.ndarray
+    ) -> None:
+        shown = np.isnan(self._heights)
+        shown[cells] = True
+        clearance = ndimage.distance_transform_cdt(np.pad(shown, 1))[1:-1, 1:-1][cells][needed]
+        cells, costs = (cells[0][needed], cells[1][needed]), costs[needed]
+        self._lowest_doubtful[cells] = np.minimum(self._lowest_doubtful[cells], costs)
+        costs = costs + _BESIDE_HIDDEN * np.clip(1 - clearance / self._doubt, 0, 1)
+        self._lowest[cells] = np.minimum(self._lowest[cells], costs)
+        self._tries[cells] += 1
+        kept = costs < self._lowest[cells] + _BLENDED
+        self.layers.append(
+            _Layer((cells[0][kept], cells[1][kept]), costs[kept], values[needed][kept])
+        )
 
 
 def _views_of(grid: Grid, heights: np.ndarray, sources: list[Source]) -> list[tuple[Source, _Rays]]:
@@ -157,4 +186,4 @@ def _horizon(
 def _interpolation(count: int) -> np.ndarray:
     """(count, nodes): linear weights."""
     places = np.linspace(0, _NODES - 1, count)
-    return np.clip(1 - np.abs(places[:, None] - np.arange(_NODES)), 0, 1)
+    return np.clip(1 - np.abs(places[:, None] - np.arange(_NODES)), 0, 1).astype(np.float32)

@@ -81,8 +81,8 @@ def plan_mosaic(
     cell = _cell_size(resolution, float(np.nanmedian(sizes)), block.options.downscale)
     sizes = np.nan_to_num(sizes, nan=np.nanmedian(sizes)).tolist()
 
-    covered = reduce(Bounds.union, reaches).intersection(extent)
-    around = _padded(wanted.bounds).intersection(covered)
+    covered = reduce(Bounds.union, [part.bounds for _, part in shown.values()])
+    around = _padded(covered).intersection(extent)
     surface = prepare_surface(dsm, block.crs, around, cell / 2, scratch / "dsm.tif", caller.report)
     spacing = math.sqrt(np.median([part.area for _, part in shown.values()])) / _SAMPLES
     lattice = Grid.covering(around, spacing)
@@ -95,7 +95,7 @@ def plan_mosaic(
         Source(photo, _reduction(cell, size), _PER_OCTAVE * math.log2(max(size / cell, 1)), own)
         for photo, size, own in zip(photos, sizes, gains, strict=True)
     ]
-    grid = Grid.covering(covered.intersection(wanted.bounds), cell, systems.horizontal(block.crs))
+    grid = Grid.covering(covered, cell, systems.horizontal(block.crs))
     return Mosaic(grid, wanted, layout, surface, sources, reaches)
 
 

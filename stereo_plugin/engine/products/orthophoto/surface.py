@@ -18,7 +18,7 @@ from ..tiles import coarser, covering, each_tile, stored
 
 _TILE = 1024
 _WIDEST_HOLE = 200  # cells
-_WALL = 2.0  # cells of height between neighbours
+_WALL = 3.0  # cells of height between neighbours
 
 
 @dataclass(frozen=True)
@@ -35,12 +35,20 @@ class Surface:
         """Bilinear, but for walls, which stay upright."""
         own = self.raster.grid
         window = own.window_of(grid.bounds).padded(2)
-        heights = self.raster.read(window)
-        places = np.array(own.subgrid(window).world_to_pixel(*grid.centres())[::-1])
-        nearest, linear = (ndimage.map_coordinates(heights, places, order=n) for n in (0, 1))
-        span = ndimage.morphological_gradient(heights, footprint=np.ones((3, 3)))
-        is_wall = ndimage.map_coordinates(span, places, order=0) > 2 * _WALL * own.cell_size
-        return np.where(is_wall | np.isnan(linear), nearest, linear)
+        heights, part = self.raster.read(window), own.subgrid(window)
+        cols = part.world_to_pixel(*grid.pixel_to_world(np.arange(grid.width), 0))[0]
+        rows = part.world_to_pixel(*grid.pixel_to_world(0, np.arange(grid.height)))[1]
+        top, left = rows.astype(int), cols.astype(int)
+        down, across = (rows - top).astype(np.float32)[:, None], (cols - left).astype(np.float32)
+        corners = np.array([heights[top + i][:, left + j] for i in (0, 1) for j in (0, 1)])
+        upper, lower = corners[::2] + (corners[1::2] - corners[::2]) * across
+        blend = upper + (lower - upper) * down
+        # The corner nearest to the blend gives a wall an outline without stairs.
+        at_wall = np.ptp(corners, axis=0) > _WALL * own.cell_size
+        choices = corners[:, at_wall]
+        blend[at_wall] = np.choose(np.abs(choices - blend[at_wall]).argmin(axis=0), choices)
+        nearest = heights[rows.round().astype(int)][:, cols.round().astype(int)]
+        return np.where(np.isnan(blend), nearest, blend)
 
 
 def prepare_surface(

@@ -75,7 +75,9 @@ def _plane(ground: np.ndarray) -> np.ndarray:
     middle, level = cells.mean(axis=0), heights.mean()
     offsets = cells - middle
     slopes = np.linalg.solve(offsets.T @ offsets + 100 * np.eye(2), offsets.T @ (heights - level))
-    return (level + (np.dstack(np.indices(ground.shape)) - middle) @ slopes).astype(np.float32)
+    return (level + (np.moveaxis(np.indices(ground.shape), 0, -1) - middle) @ slopes).astype(
+        np.float32
+    )
 
 
 def trend(ground: np.ndarray, cell_m: float) -> np.ndarray:
