@@ -103,7 +103,7 @@ def test_heights_contours_points_and_score(terrain_of, tmp_path):
     scores = evaluate.run(
         Evaluate(dsm=dtm.source, references=(classified,), reference_crs="EPSG:25832"), ignore
     ).values
-    assert scores["recall"] > 99 and scores["accuracy"]["0.3"] == 100
+    assert scores["recall"] > 98 and scores["accuracy"]["0.3"] == 100
     with pytest.raises(UserError, match="holds heights above dtm"):
         run(Terrain(dsm=above.source, output=str(tmp_path / "again.tif")), ignore)
 

@@ -69,6 +69,11 @@ class BareEarth:
         if self.factor > 1:
             is_near = self._repeated(ndimage.maximum_filter(is_ground, 3))
             is_ground = is_near & (np.abs(heights - surface) < self.tolerance)
+            # Matching rounds off the foot of a wall, which would leave its outline in the terrain.
+            is_foot = ndimage.maximum_filter(
+                heights - surface > 2 * self.tolerance, self.factor | 1
+            )
+            is_ground &= ~is_foot
             surface = drawn_to(surface, np.where(is_ground, heights, np.nan), self.factor / 2)
         inner = window.relative_to(outer).slices
         is_inside = self._repeated(self._extent(cells))[inner] | np.isfinite(heights[inner])
