@@ -44,6 +44,8 @@ def jobs_in(town: Path) -> dict[str, dict]:
         "evaluate": scoring | {"report": f"{town}/report.html"},
         "changes": scoring | {"output": f"{town}/changes.gpkg"},
         "export": {"dsm": dsm, "fill": True, "output": f"{town}/filled.tif"},
+        "terrain": {"dsm": dsm, "output": f"{town}/terrain.tif"},
+        "orthophoto": survey | {"dsm": dsm, "output": f"{town}/true_ortho.tif"},
     }
 
 
