@@ -18,6 +18,7 @@ _DAMPING = 1e-10
 _NO_PRIOR = 1e-6
 SIGMA_PX = 0.5  # more than a tie point's scatter, as the errors of neighbours are alike
 _PRIOR_OUTLIER = 3  # times the median correction, from where a camera's prior gives way
+_OUTLIER_MEDIANS, _LEAST_OUTLIER_PX = 5, 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +102,12 @@ class BlockBundle:
     def residuals(self) -> np.ndarray:
         """Reprojection errors (n, 2) in tie-point pixels; NaN where a point cannot be seen."""
         return self.residuals_of(self.views)
+
+    @property
+    def outliers(self) -> np.ndarray:
+        """The observations that miss by far more than most."""
+        lengths = np.linalg.norm(self.residuals, axis=1)
+        return ~(lengths < max(_OUTLIER_MEDIANS * np.nanmedian(lengths), _LEAST_OUTLIER_PX))
 
     def residuals_of(self, views: Sequence[View]) -> np.ndarray:
         pixels = np.empty_like(self.tracks.pixels)

@@ -26,7 +26,6 @@ _FINE = Search(reduction=1, side=64, spacing=14, reaches=(14,))
 _LEVEL_RATIO = 4
 _COARSE_SCALES = (64, 32, 16, 8, 4, 2, 1, 1)  # pixels, for Cauchy's loss
 _FINE_SCALES = (4, 2, 1, 0.5, 0.5)
-_OUTLIER_MEDIANS, _LEAST_OUTLIER_PX = 5, 0.5
 _FEWEST_SITES = 4  # at which an image was sought, to say that it does not match
 _GROUND_TRIALS = 4
 
@@ -103,9 +102,7 @@ def without_outliers(
     """Adjusts all cameras and lenses, and drops the observations that still miss."""
     free = [*bundle.images, *bundle.lenses] if cameras_move else []
     bundle = bundle.adjusted((), (np.inf, scales[0])).adjusted(free, scales)
-    lengths = np.linalg.norm(bundle.residuals, axis=1)
-    limit = max(_OUTLIER_MEDIANS * np.nanmedian(lengths), _LEAST_OUTLIER_PX)
-    return replace(bundle, tracks=bundle.tracks.where(lengths < limit))
+    return replace(bundle, tracks=bundle.tracks.where(~bundle.outliers))
 
 
 def _ties_most(tracks: TieTracks, tried: np.ndarray) -> bool:

@@ -12,9 +12,22 @@ _CHANCE = 30  # chi-squared that noise alone does not reach
 _LEAST_SHIFT_PX = 0.3  # a smaller correction only made up for another camera's
 _LEAST_LENS_GAIN = 0.1  # of the squared residuals
 _MOST_ROUNDS = 5
+_MOST_MOVING = 0.1  # of an image's tie points; if more miss, its camera is at fault
 _BLUNDER_PRIOR = 0.01  # the weight of the given camera, once that is known to be wrong
 _LEAST_SQUARES = [np.inf] * 3
 _SETTLING = (16, 4, 2, 1, 1, 1)  # pixels, for Cauchy's loss
+
+
+def without_moving_points(free: BlockBundle) -> BlockBundle:
+    """Without the few points that miss where the given cameras fit all the others.
+
+    Free cameras bend to fit a drifting cloud, since no other point lies at its height.
+    """
+    tracks, misses = free.tracks, as_given(free).outliers
+    is_at_fault = np.array([misses[rows].sum() > _MOST_MOVING * len(rows) for rows in free.rows])
+    is_moving = np.isin(tracks.point, tracks.point[misses])
+    is_moving &= ~np.isin(tracks.point, tracks.point[is_at_fault[tracks.image]])
+    return replace(free, tracks=tracks.where(~is_moving))
 
 
 def fewest_corrections(free: BlockBundle) -> BlockBundle:

@@ -19,7 +19,7 @@ from ..report import ImageResidual, OrientationResult, left_out
 from .bundle import BlockBundle
 from .ground_control import fit_to_control, point_residuals
 from .pyramid import tie_block
-from .snooping import all_corrected, as_given, fewest_corrections
+from .snooping import all_corrected, as_given, fewest_corrections, without_moving_points
 from .surface_control import fit_to_surface
 
 _NAMES_SHOWN = 5
@@ -37,7 +37,8 @@ def adjust_block(
     if tied is None:
         return None
     caller.report(Progress(Message("Adjusting the block"), 0, 1))
-    given, bundle = as_given(tied.bundle), fewest_corrections(tied.bundle)
+    free = without_moving_points(tied.bundle)
+    given, bundle = as_given(free), fewest_corrections(free)
     fitted_to: dict[str, Any] = {}
     summary, heights = [], None
     if control and any(point.name not in check_points for point in control.points):
