@@ -130,7 +130,7 @@ class _Fusion:
         steps = np.array([each.pair.height_per_pixel for each in pairs], np.float32)
         fused = fuse(*(torch.from_numpy(each).to(self.device) for each in (*stack, steps)))
         return FusedCells(
-            grid, list(layers), pairs, stack[0], *(each.cpu().numpy() for each in fused)
+            grid, list(layers), pairs, stack, *(each.cpu().numpy() for each in fused)
         )
 
 

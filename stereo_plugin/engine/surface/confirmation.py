@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from .neighbourhoods import extremes, nearest
+from .patches import between_walls, totals
 from .votes import Votes
 
 _LEAST_WITNESSES = 1.3  # weighted pairs; with fewer, nothing could have contradicted the height
@@ -14,9 +15,10 @@ _CLEAR_MAJORITY = 0.75  # stands even amid water, as a pier does
 _CHANCE = 1.0  # pairs, that count against a clear majority, so that two or three do not make one
 _MOST_DOUBT = 0.2  # the share of the tested cells nearby that failed
 _LEAST_TESTED = 0.05  # of a neighbourhood, for that share to mean anything
-_WALL = 4  # pixels of disparity between neighbours, that part two patches
 _SMALL_PATCH, _LARGE_PATCH = 20, 800  # cells
 _DOUBT_WEIGHT = 0.3  # by which that share raises the majority
+_UNANIMOUS = 0.9  # the share of the pairs that agree, round a cell
+_LEAST_TESTED_SHEET = 0.2  # of a sheet, for those cells to speak for the rest
 _NEAR, _WIDE = 5, 41  # cells across the neighbourhoods that vote
 _EDGE_REACH = 2  # cells within which a height may lie anywhere between confirmed ones
 _LEVEL_REACH = 16  # cells within which it may continue the nearest confirmed one
@@ -45,13 +47,16 @@ def confirmed(heights: np.ndarray, votes: Votes, leeway: float) -> np.ndarray:
     is_clear = agreeing > _CLEAR_MAJORITY * (witnesses + _CHANCE)
     is_sound, is_large = _patches(heights, passed, is_clear, doubt, leeway)
     passed &= is_sound
+    is_open = ndimage.uniform_filter(np.where(is_tested, share, 0), _NEAR) < _UNANIMOUS
+    is_refuted = _refuted_sheets(heights, is_open & ~is_clear, is_tested, passed, leeway)
+    passed &= ~is_refuted
 
-    untested = np.isfinite(heights) & ~is_tested & (doubt < 2 * _MOST_DOUBT)
+    untested = np.isfinite(heights) & ~is_tested & ~is_refuted & (doubt < 2 * _MOST_DOUBT)
     # At walls and treetops the pairs differ, but each is about right.
     lowest, highest = extremes(heights, passed | untested, _EDGE_REACH)
     is_between = (lowest - leeway < heights) & (heights < highest + leeway)
     # Such as a road that traffic covers in some of the images.
-    return is_between | (np.abs(heights - nearest(heights, is_large, _LEVEL_REACH)) < leeway)
+    return is_between | (np.abs(heights - nearest(heights, is_large & passed, _LEVEL_REACH)) < leeway)
 
 
 def _patches(
@@ -61,13 +66,22 @@ def _patches(
 
     Among many false heights some agree by chance, but only in small patches.
     """
-    lowest, highest = extremes(heights, passed, 1)
-    patches, count = ndimage.label(passed & (highest - lowest < _WALL * leeway))
-    area, clear, doubts = (
-        np.bincount(patches.ravel(), weights, count + 1)
-        for weights in (None, is_clear.ravel(), doubt.ravel())
-    )
+    patches = between_walls(heights, passed, leeway)
+    area, clear, doubts = totals(patches, is_clear, doubt)
     is_large = area > _LARGE_PATCH
     is_large[0] = False
     is_sound = is_large | (2 * clear > area + _SMALL_PATCH) | (doubts < _MOST_DOUBT * area)
     return np.where(patches > 0, is_sound[patches], doubt < _MOST_DOUBT), is_large[patches]
+
+
+def _refuted_sheets(
+    heights: np.ndarray, among: np.ndarray, is_tested: np.ndarray, passed: np.ndarray, leeway: float
+) -> np.ndarray:
+    """The large, smooth sheets that mostly failed, with the parts that passed or went untested.
+
+    Waves match as one sheet, which goes on where no further pair can contradict it.
+    """
+    sheets = between_walls(heights, among & np.isfinite(heights), leeway)
+    area, tested, kept = totals(sheets, is_tested, passed)
+    is_refuted = (area > _LARGE_PATCH) & (tested > _LEAST_TESTED_SHEET * area) & (2 * kept < tested)
+    return is_refuted[sheets] & (sheets > 0)

@@ -11,6 +11,7 @@ from ..core.grid import Grid
 from .confirmation import confirmed
 from .hysteresis import SURE
 from .image_stack import AlignedPair, read_images
+from .islands import unfounded
 from .neighbourhoods import nearest
 from .refinement import flattened, refined
 from .repetition import PATCH, ambiguous
@@ -29,7 +30,7 @@ class FusedCells:
     grid: Grid
     numbers: list[int]  # of the pairs
     pairs: list[AlignedPair]
-    by_pair: np.ndarray  # their heights
+    by_pair: np.ndarray  # (2, pair, row, col): their heights and confidence
     heights: np.ndarray
     quality: np.ndarray  # without the standard deviation
     height_per_pixel: np.ndarray  # by cell
@@ -41,7 +42,7 @@ class FusedCells:
     def layers(self) -> PairLayers:
         regions = np.stack([each.pair.region.mask(self.grid) for each in self.pairs])
         steps = np.array([each.pair.height_per_pixel for each in self.pairs], np.float32)
-        return PairLayers(self.by_pair, regions, steps)
+        return PairLayers(self.by_pair[0], self.by_pair[1], regions, steps)
 
 
 class PairStatistics(NamedTuple):
@@ -66,6 +67,8 @@ def checked_heights(cells: FusedCells, survey: PairStatistics) -> np.ndarray:
     votes = count_votes(heights, layers, survey.reliability[cells.numbers], both_see)
     is_disputed = (votes.share < _UNDISPUTED) | (cells.confidence <= SURE)
     kept = confirmed(heights, votes, step) & ~ambiguous(rays, stack.greys, is_disputed)
+    is_lone = votes.agreeing < 2
+    kept &= ~(is_lone & unfounded(np.where(kept, heights, np.nan), rays.greys, stack.of_pair, step))
     heights = np.where(kept, heights, np.nan)
     if cell_size > _COARSEST_REFINED * survey.gsd:
         return heights

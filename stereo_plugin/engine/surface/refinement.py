@@ -85,7 +85,7 @@ def _equations(
                     above = grey_at(greys, image, x + dx, y + dy)
                     grey = ((above + below) / 2 - means[image, row, col]) * gains[image, row, col]
                     rate = (above - below) / (2 * _PROBE) * gains[image, row, col]
-                    if np.isfinite(grey):
+                    if not np.isnan(grey):
                         count, grey_sum, rate_sum = count + 1, grey_sum + grey, rate_sum + rate
                         products += grey * rate
                         rate_squares += rate**2

@@ -14,28 +14,43 @@ _LEAST_CORRELATION = 0.5  # of a patch that has a pattern at all
 _DIP = 0.5  # of the correlation, between two peaks
 _AS_GOOD = 0.1  # by which a rival peak may be the lower one
 _LEAST_EXTENT = np.ones((3, 3), bool)  # patches; a single one has a rival by chance
-_RIM, _DISPUTED_RIM = 8, 32  # cells beyond them that the pattern may reach
+_OUTLINE_PATCH = 4  # cells along the side of the squares that trace such an area's outline
+_OUTLINE_REACH = 32  # cells beyond the area that its pattern may reach
+_RIM = 5  # cells beyond the outline that are left empty too
 
 
 def ambiguous(rays: Rays, greys: np.ndarray, is_disputed: np.ndarray) -> np.ndarray:
     """The cells whose images agree as well at another height, and the disputed ones near them."""
-    rows, cols = is_disputed.shape
-    tested, asked = np.zeros((2, rows // PATCH, cols // PATCH), bool)
+    shape = is_disputed.shape
+    tested, asked = np.zeros((2, *np.floor_divide(shape, PATCH)), bool)
     rivals = np.zeros((*asked.shape, 2 * _SWEEP + 1), bool)
     asked[::3, ::3] = True  # any area of the least extent holds one of these
     while asked.any():
-        rivals[asked] = _rivals(_sweep(greys, rays.pixels, rays.rates, np.argwhere(asked)))
+        rivals[asked] = _rivals(_sweep(greys, rays.pixels, rays.rates, np.argwhere(asked), PATCH))
         tested |= asked
         asked = ndimage.binary_dilation(rivals.any(axis=2), _LEAST_EXTENT) & ~tested
     # A pattern has one period, which rocks and trees that are alike by chance have not.
-    found, rivals = rivals.any(axis=2), ndimage.maximum_filter1d(rivals, 3)
-    areas = ndimage.binary_opening(rivals, _LEAST_EXTENT[..., None]).any(axis=2)
+    areas = ndimage.binary_opening(ndimage.maximum_filter1d(rivals, 3), _LEAST_EXTENT[..., None])
     if not areas.any():
         return np.zeros_like(is_disputed)
-    areas = ndimage.binary_dilation(areas, _LEAST_EXTENT, iterations=3, mask=found)
-    cells = np.pad(areas, (0, 1)).repeat(PATCH, 0).repeat(PATCH, 1)[:rows, :cols]
-    rim, wider = (ndimage.maximum_filter(cells, 2 * reach + 1) for reach in (_RIM, _DISPUTED_RIM))
-    return rim | wider & is_disputed
+    cells = _cells_of(areas.any(axis=2), PATCH, shape)
+    near = ndimage.maximum_filter(cells, 2 * _OUTLINE_REACH + 1)
+    alike = _repeats(rays, greys, near & ~cells, periods=areas.any(axis=(0, 1)))
+    pattern = ndimage.binary_propagation(cells, mask=cells | near & (alike | is_disputed))
+    return ndimage.maximum_filter(cells | pattern & alike, 2 * _RIM + 1) | pattern
+
+
+def _repeats(rays: Rays, greys: np.ndarray, among: np.ndarray, periods: np.ndarray) -> np.ndarray:
+    """Which of the cells `among` have a rival at one of the shifts `periods`."""
+    side = _OUTLINE_PATCH
+    asked = among[side - 1 :: side, side - 1 :: side].copy()
+    rivals = _rivals(_sweep(greys, rays.pixels, rays.rates, np.argwhere(asked), side))
+    asked[asked] = rivals[:, periods].any(axis=1)
+    return _cells_of(asked, side, among.shape)
+
+
+def _cells_of(patches: np.ndarray, side: int, shape: tuple[int, ...]) -> np.ndarray:
+    return np.pad(patches, (0, 1)).repeat(side, 0).repeat(side, 1)[: shape[0], : shape[1]]
 
 
 def _rivals(correlations: np.ndarray) -> np.ndarray:
@@ -53,7 +68,7 @@ def _rivals(correlations: np.ndarray) -> np.ndarray:
 
 @njit(cache=True, nogil=True, fastmath=FAST_MATH, error_model="numpy")
 def _sweep(
-    greys: np.ndarray, pixels: np.ndarray, rates: np.ndarray, patches: np.ndarray
+    greys: np.ndarray, pixels: np.ndarray, rates: np.ndarray, patches: np.ndarray, side: int
 ) -> np.ndarray:
     """(patch, shift): the images' mean correlation, with the surface raised by that shift.
 
@@ -61,11 +76,11 @@ def _sweep(
     """
     images = len(greys)
     found = np.full((len(patches), 2 * _SWEEP + 1), np.nan, np.float32)
-    rays = np.empty((images, 4, PATCH * PATCH), np.float32)
-    patch, total = np.empty(PATCH * PATCH, np.float32), np.empty(PATCH * PATCH, np.float32)
+    rays = np.empty((images, 4, side * side), np.float32)
+    patch, total = np.empty(side * side, np.float32), np.empty(side * side, np.float32)
     for index in range(len(patches)):
-        count = _gather(pixels, rates, patches[index, 0] * PATCH, patches[index, 1] * PATCH, rays)
-        if 2 * count < PATCH * PATCH:
+        count = _gather(pixels, rates, patches[index, 0] * side, patches[index, 1] * side, side, rays)
+        if 2 * count < side * side:
             continue
         for turn in range(2 * _SWEEP + 1):
             shift = turn if turn <= _SWEEP else _SWEEP - turn
@@ -97,11 +112,11 @@ def _sweep(
 
 
 @njit(cache=True, nogil=True)
-def _gather(pixels: np.ndarray, rates: np.ndarray, top: int, left: int, rays: np.ndarray) -> int:
+def _gather(pixels: np.ndarray, rates: np.ndarray, top: int, left: int, side: int, rays: np.ndarray) -> int:
     """Fills `rays` (image, pixel and rate, cell) with a patch's measured cells, and counts them."""
     count = 0
-    for row in range(top, top + PATCH):
-        for col in range(left, left + PATCH):
+    for row in range(top, top + side):
+        for col in range(left, left + side):
             is_measured = False
             for image in range(len(rays)):
                 for axis in range(2):

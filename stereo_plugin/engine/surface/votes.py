@@ -7,7 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from .neighbourhoods import local_mean
+
 _AGREEMENT = 1.5  # pixels of disparity within which a pair confirms a height
+_CERTAIN = 0.7  # confidence, from which a pair's word counts for more
+_CERTAIN_WEIGHT = 2.0
+_DRIFT = 0.4  # pixels of disparity by which a certain pair may miss a whole patch
+_PATCH, _SURROUNDINGS = 5, 61  # cells across
 _SQUARE = 20  # samples along the side of a square in which a pair is rated
 _WELL = 0.8  # the quantile of the squares that counts
 
@@ -16,6 +22,7 @@ class PairLayers(NamedTuple):
     """What the pairs say about one window."""
 
     heights: np.ndarray  # (pair, row, col), NaN where a pair measured nothing
+    confidence: np.ndarray  # likewise
     regions: np.ndarray  # (pair, row, col): where it was matched
     height_per_pixel: np.ndarray  # (pair,)
 
@@ -69,13 +76,27 @@ def count_votes(
     """`both_see` (pair, row, col) tells whether a pair's two images show a height."""
     measured = np.isfinite(layers.heights)
     agrees, finest = _agreement(heights, layers)
+    is_certain = layers.confidence > _CERTAIN
+    agrees &= ~_drifting(heights, layers, agrees & is_certain)
     agreeing = agrees.sum(axis=0, dtype=np.float32)
 
     silent = both_see & layers.regions & ~measured
     # Foliage defeats a long base where a short one still matches.
     weights = np.minimum(layers.height_per_pixel[:, None, None] / finest, 1) ** 2
+    weights[is_certain] = _CERTAIN_WEIGHT
     weights *= reliability[:, None, None] ** 3
     return Votes(agreeing, agreeing + (weights * (silent | measured & ~agrees)).sum(axis=0))
+
+
+def _drifting(heights: np.ndarray, layers: PairLayers, among: np.ndarray) -> np.ndarray:
+    """Where a pair misses a whole patch slightly, as it does a lorry at an almost steady speed.
+
+    What is left of the orientation's errors moves the surroundings too.
+    """
+    steps = layers.height_per_pixel[:, None, None]
+    misses = np.where(among, (layers.heights - heights) / steps, np.nan)
+    drift = local_mean(misses, _PATCH) - local_mean(misses, _SURROUNDINGS)
+    return among & (np.abs(drift) > _DRIFT)
 
 
 def _agreement(heights: np.ndarray, layers: PairLayers) -> tuple[np.ndarray, np.ndarray]:
