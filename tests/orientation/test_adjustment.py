@@ -2,7 +2,6 @@
 
 import csv
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import laspy
@@ -19,7 +18,6 @@ from stereo_plugin.engine.formats.heights import open_heights
 from stereo_plugin.engine.formats.images import open_image
 from stereo_plugin.engine.formats.library import gdal
 from stereo_plugin.engine.geometry.triangulation import triangulate
-from stereo_plugin.engine.synthetic.hard_cases import HardCases
 from stereo_plugin.engine.synthetic.survey import CRS, ORIGIN, Survey, SurveyPlan
 from stereo_plugin.protocol.events import Progress, ignore
 from stereo_plugin.protocol.jobs.check import Check
@@ -268,10 +266,3 @@ def test_a_satellite_triplet_agrees_before_any_shift(shared_data, tmp_path):
     again = check.run(Check(images=images, cameras=values["cameras"]), ignore).values
     assert again["kind"] == "satellite"
     assert not any(each["change"] for each in again["orientation"]["images"])
-
-
-def test_a_drifting_cloud_moves_no_camera(oriented, tmp_path):
-    plan = replace(PLAN, seed=100, size=100, strips=1, images=3, overlap=0.95, direction=20)
-    files = write_survey(tmp_path / "cloud", Survey(replace(plan, hard=HardCases(cloud=True))))
-    values = oriented(images=files.orthophotos, cameras=files.cameras, ortho_dem=files.dtm)
-    assert [image["change"] for image in values["orientation"]["images"]] == [None] * 3

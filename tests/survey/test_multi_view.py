@@ -8,6 +8,7 @@ from stereo_plugin.engine.commands import reconstruct
 from stereo_plugin.engine.formats.heights import open_heights
 from stereo_plugin.engine.surface import tile_index
 from stereo_plugin.engine.surface.confirmation import confirmed
+from stereo_plugin.engine.surface.islands import unfounded
 from stereo_plugin.engine.surface.refinement import flattened, refined
 from stereo_plugin.engine.surface.repetition import ambiguous
 from stereo_plugin.engine.surface.sampling import ImageStack, rays_to, visibility
@@ -40,10 +41,10 @@ def photographed(texture, surface=lambda x, y: 0 * x):
     return ImageStack(np.float32(greys), pixels, slopes, np.array([[0, 1]]), 8, 0.0, 1.0)
 
 
-def kept(by_pair, reliability=1.0, both_see=True):
+def kept(by_pair, reliability=1.0, both_see=True, confidence=0.6):
     """What is kept of the first pair's heights."""
     by_pair, ones = np.float32(by_pair), np.ones(len(by_pair), np.float32)
-    layers = PairLayers(by_pair, np.ones(by_pair.shape, bool), ones)
+    layers = PairLayers(by_pair, 0 * by_pair + confidence, np.ones(by_pair.shape, bool), ones)
     return confirmed(by_pair[0], count_votes(by_pair[0], layers, reliability * ones, both_see), 1)
 
 
@@ -66,12 +67,43 @@ def test_a_pair_counts_against_a_height_only_if_it_should_have_found_it():
     assert kept(by_pair, reliability=np.float32([1, 0.3, 0.3])).all()
 
 
+def test_one_certain_pair_refutes_two_but_a_doubtful_one_does_not():
+    by_pair = [FLAT, FLAT, FLAT - 8]
+    assert kept(by_pair).all()
+    assert not kept(by_pair, confidence=0.9).any()
+
+
+def test_a_lorry_at_an_almost_steady_speed_goes_but_a_roof_stays():
+    by_pair = np.stack([FLAT, FLAT + 0.6, FLAT - 0.6])  # the pairs' own errors of orientation
+    by_pair[:, 20:30, 20:50] += 12
+    by_pair[:, 60:70, 20:50] += np.reshape([12, 12.7, 11.3], (3, 1, 1))
+    found = kept(by_pair, confidence=0.9)
+    assert found[:55].all() and not found[64:66, 25:45].any()
+
+
+def test_waves_go_also_where_one_pair_alone_sees_them():
+    by_pair, both_see = np.stack([FLAT] * 3), np.ones((3, SIZE, SIZE), bool)
+    by_pair[0, :, 20:], by_pair[1:, :, 20:] = -9, np.nan
+    both_see[1:, :, 60:] = False
+    found = kept(by_pair, both_see=both_see)
+    assert found[:, :20].all() and not found[:, 21:].any()
+
+
+def test_a_pit_on_blank_ground_goes_but_a_textured_tower_stays():
+    heights, rng = FLAT.copy(), np.random.default_rng(0)
+    heights[20:30, 20:30], heights[60:70, 60:70] = -40, 40
+    greys = np.float32(noise(0)[:SIZE, :SIZE] + rng.normal(0, 0.05, (2, SIZE, SIZE)))
+    greys[:, 20:30, 20:30] = rng.normal(0, 0.05, (2, 10, 10))
+    found = unfounded(heights, greys, np.array([[0, 1]]), 1.0)
+    assert (found == (heights < 0)).all()
+
+
 def test_a_lake_does_not_make_a_pair_unreliable_but_failing_everywhere_does():
     by_pair = np.stack([FLAT] * 3)
     by_pair[1, :, 48:] = np.nan
     by_pair[2, :, ::2] = 7
     reliability = Reliability(4)
-    layers = PairLayers(by_pair, np.ones(by_pair.shape, bool), np.ones(3))
+    layers = PairLayers(by_pair, 0 * by_pair, np.ones(by_pair.shape, bool), np.ones(3))
     reliability.add([0, 1, 3], FLAT, layers)
     assert reliability.by_pair() == pytest.approx([1, 1, 1, 0.5])
 

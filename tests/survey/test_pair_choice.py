@@ -1,11 +1,15 @@
 import math
+from datetime import date
 from itertools import combinations
 
 import numpy as np
+import pytest
 
 from stereo_plugin.engine.block.coverage import Candidate
 from stereo_plugin.engine.block.overlaps import Overlaps
 from stereo_plugin.engine.block.pairs import best_first
+from stereo_plugin.engine.formats.images import open_image
+from stereo_plugin.engine.formats.library import gdal
 from stereo_plugin.engine.formats.polygons import Polygons
 
 
@@ -34,3 +38,28 @@ def test_a_very_long_base_is_used_only_where_there_is_no_other():
         [(0, 2)],
         [(1, 2)],
     )
+
+
+def test_the_same_season_of_another_year_beats_another_season():
+    overlaps = Overlaps([Polygons("POLYGON((0 0,9 0,9 9,0 9,0 0))")] * 6)
+    candidates = [
+        Candidate((0, 1), 1.0, 0.3, 0, days_apart=150),
+        Candidate((2, 3), 1.0, 0.3, 0, days_apart=370),
+        Candidate((4, 5), 1.0, 0.25, 0, days_apart=3),
+    ]
+    assert [pair.days_apart for pair, _, _ in best_first(candidates, overlaps, 3)] == [3, 370, 150]
+
+
+@pytest.mark.parametrize(
+    ("domain", "item", "taken"),
+    [
+        ("IMAGERY", {"ACQUISITIONDATETIME": "2015-02-15 16:12:08"}, date(2015, 2, 15)),
+        ("", {"NITF_IDATIM": "20141005160138"}, date(2014, 10, 5)),
+        ("", {"NITF_IDATIM": "--------------"}, None),
+        ("", {"TIFFTAG_DATETIME": "2020:01:01 00:00:00"}, None),  # when the file was written
+    ],
+)
+def test_dates_come_from_the_vendors_metadata(tmp_path, domain, item, taken):
+    with gdal.GetDriverByName("GTiff").Create(str(tmp_path / "scene.tif"), 8, 8) as dataset:
+        dataset.SetMetadata(item, domain)
+    assert open_image(tmp_path / "scene.tif").taken == taken

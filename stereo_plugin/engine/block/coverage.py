@@ -17,6 +17,10 @@ _SHORT_MERIT = 0.8  # so that a place's first pair is a long one
 # What is left of a pair's merit for each pair there with the same kind of base, the same direction
 # of base, or one of its images.
 _REPEATED = 0.7
+# A satellite passes at one time of day, so the season sets the light as well as the leaves.
+_SEASON_DAYS = 45  # apart in the year, at which a pair has half its merit
+_KEPT_PER_YEAR = 0.7  # of that merit, as the ground changes
+_YEAR = 365.25
 
 
 class Candidate(NamedTuple):
@@ -24,6 +28,7 @@ class Candidate(NamedTuple):
     share: float  # of the smaller footprint
     base_to_height: float
     direction: float  # of the base, in radians
+    days_apart: int = 0  # also where the dates are unknown
 
 
 class Coverage:
@@ -56,7 +61,9 @@ class Coverage:
             _fitness(pair, _LONG_BASE) * _REPEATED ** (count - short),
             _fitness(pair, _SHORT_BASE) * _REPEATED**short * _SHORT_MERIT,
         )
-        return float(pair.share * fitness * _REPEATED ** (parallel + sum(uses)))
+        return float(
+            pair.share * fitness * _likeness(pair.days_apart) * _REPEATED ** (parallel + sum(uses))
+        )
 
     def _uses_of(self, pair: Candidate, window: Window) -> list[np.ndarray]:
         """How many pairs each of the two images is part of, as views of the window."""
@@ -66,3 +73,8 @@ class Coverage:
 
 def _fitness(pair: Candidate, best: float) -> float:
     return math.exp(-(math.log(max(pair.base_to_height, 1e-6) / best) ** 2))
+
+
+def _likeness(days_apart: int) -> float:
+    seasons = math.remainder(days_apart, _YEAR) / _SEASON_DAYS
+    return float(_KEPT_PER_YEAR ** (days_apart / _YEAR) / (1 + seasons**2))

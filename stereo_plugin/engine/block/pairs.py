@@ -116,7 +116,10 @@ def _candidates(
             photos[first].view, photos[second].view, ground.drape(np.array(middle))
         )
         east, north = np.nan_to_num(rate).tolist()
-        yield Candidate((first, second), share, math.hypot(east, north), math.atan2(north, east))
+        one, other = photos[first].image.taken, photos[second].image.taken
+        days = abs(one - other).days if one and other else 0
+        base = math.hypot(east, north), math.atan2(north, east)
+        yield Candidate((first, second), share, *base, days)
 
 
 def _refuse_without_stereo(photos: Sequence[Photo], candidates: list[Candidate]) -> None:

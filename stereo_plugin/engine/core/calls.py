@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from ...protocol.events import Progress, Report
 from ...protocol.messages import Message
+from .threads import in_threads
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -13,7 +14,7 @@ Calls = Sequence[Callable[[], Any]]
 
 
 def call_here(calls: Calls) -> Iterable[Any]:
-    return (call() for call in calls)
+    return in_threads(lambda call: call(), calls)
 
 
 @dataclass(frozen=True)

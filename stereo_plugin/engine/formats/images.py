@@ -1,7 +1,9 @@
 """Photographs of any depth and band order, read as grey or colour with their empty parts marked."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import date
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -38,6 +40,7 @@ class Image:
     bands: tuple[int, ...]  # one grey band, or three colours
     alpha: int | None  # the band that is true transparency
     palette: np.ndarray | None  # (red, green, blue, alpha) by pixel value
+    taken: date | None  # as a satellite image's metadata has it
 
     @property
     def source(self) -> str:
@@ -185,6 +188,7 @@ def open_image(source: str | PathLike[str]) -> Image:
             (1, 2, 3) if dataset.RasterCount >= 3 else (1,),
             _transparency(dataset),
             np.array(entries, np.uint8).T if entries else None,
+            _date_taken(dataset),
         )
 
 
@@ -195,6 +199,15 @@ def with_all_bands(image: Image) -> Image:
     with image.file.opened() as dataset:
         numbers = range(1, dataset.RasterCount + 1)
     return replace(image, bands=tuple(number for number in numbers if number != image.alpha))
+
+
+def _date_taken(dataset: gdal.Dataset) -> date | None:
+    """GDAL reads the vendors' sidecars into its IMAGERY domain."""
+    stated = dataset.GetMetadataItem("ACQUISITIONDATETIME", "IMAGERY") or ""
+    digits = (stated or dataset.GetMetadataItem("NITF_IDATIM") or "").replace("-", "")
+    with suppress(ValueError):  # NITF may leave it unknown
+        return date(int(digits[:4]), int(digits[4:6]), int(digits[6:8]))
+    return None
 
 
 def _transparency(dataset: gdal.Dataset) -> int | None:

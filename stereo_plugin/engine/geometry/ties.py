@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import fft, ndimage, spatial
+from scipy import ndimage, spatial
 
 _RADIUS = 6
 _SIDE = 2 * _RADIUS + 1
@@ -36,7 +37,7 @@ class Ties:
             _ROW_GRADIENT if rectified else _GRADIENT,
         )
         alike = (np.abs(shifts[nearest] - shifts[:, None]) <= allowed).all(axis=-1)
-        # ReferenceSites that overlap make the same mistakes.
+        # Patches that overlap make the same mistakes.
         kept = (alike & (distances > _RADIUS)).sum(axis=1) >= 2
         return Ties(self.left[kept], self.right[kept], self.tried)
 
@@ -54,11 +55,11 @@ def find_ties(left: np.ndarray, right: np.ndarray, spacing: int) -> Ties:
     corners = _corners(left, left_usable, spacing)
     variance = _box(right**2) - _box(right) ** 2
     weight = np.where(right_usable & (variance > 1e-5), variance.clip(1e-5) ** -0.5 / _SIDE, 0)
-    length = fft.next_fast_len(right.shape[1], real=True)
-    spectra, per_corner = fft.rfft(right, length), (2 * reach + 1) * length
+    weight = weight.astype(np.float32)
+    scores = (2 * reach + 1) * right.shape[1]
     found = [
-        _best(_correlate(left, spectra, length, weight, batch, reach))
-        for batch in np.array_split(corners, len(corners) * per_corner // _BATCH_SCORES + 1)
+        _best(_correlate(left, right, weight, batch, reach))
+        for batch in np.array_split(corners, len(corners) * scores // _BATCH_SCORES + 1)
         if len(batch)
     ]
     peaks = np.concatenate([np.empty((0, 2)), *found])
@@ -93,27 +94,29 @@ def _corners(image: np.ndarray, usable: np.ndarray, spacing: int) -> np.ndarray:
     return np.column_stack([cols * spacing + along, rows * spacing + down])
 
 
+@njit(cache=True, nogil=True, fastmath=True)
 def _correlate(
-    left: np.ndarray,
-    right_spectra: np.ndarray,
-    length: int,
-    weight: np.ndarray,
-    corners: np.ndarray,
-    reach: int,
+    left: np.ndarray, right: np.ndarray, weight: np.ndarray, corners: np.ndarray, reach: int
 ) -> np.ndarray:
-    """Scores (corner, row offset, column of the patch's left edge). Spectra are of rows."""
-    cols, rows = (corners - _RADIUS).T
-    patches = sliding_window_view(left, (_SIDE, _SIDE))[rows, cols]
-    patches = patches - patches.mean(axis=(1, 2), keepdims=True)
-    patches /= np.linalg.norm(patches, axis=(1, 2), keepdims=True).clip(1e-6)
-    offsets = np.arange(2 * reach + 1)
-    strips = right_spectra[rows[:, None] + np.arange(_SIDE + 2 * reach)]
-    spectra = fft.rfft(patches, length).conj()
-    products = spectra[:, :1] * strips[:, : len(offsets)]
-    for line in range(1, _SIDE):
-        products += spectra[:, line, None] * strips[:, line : line + len(offsets)]
-    scores = fft.irfft(products, length)[..., : weight.shape[1] - 2 * _RADIUS]
-    return scores * weight[rows[:, None] + _RADIUS + offsets, _RADIUS:-_RADIUS]
+    """Scores (corner, row offset, column of the patch's left edge)."""
+    width = right.shape[1] - 2 * _RADIUS
+    scores = np.zeros((len(corners), 2 * reach + 1, width), np.float32)
+    for index in range(len(corners)):
+        first, top = corners[index, 0] - _RADIUS, corners[index, 1] - _RADIUS
+        patch = left[top : top + _SIDE, first : first + _SIDE].copy()
+        patch -= patch.mean()
+        patch /= max(np.sqrt((patch * patch).sum()), 1e-6)
+        for offset in range(2 * reach + 1):
+            sums = scores[index, offset]
+            for line in range(_SIDE):
+                taps, row = patch[line], right[top + offset + line]
+                for col in range(np.uintp(width)):  # unsigned, so that it is vectorised
+                    total = sums[col]
+                    for tap in range(_SIDE):
+                        total += taps[tap] * row[col + np.uintp(tap)]
+                    sums[col] = total
+            sums *= weight[top + offset + _RADIUS, _RADIUS:-_RADIUS]
+    return scores
 
 
 def _best(scores: np.ndarray) -> np.ndarray:

@@ -129,7 +129,10 @@ def times(vectors: np.ndarray, matrix: np.ndarray) -> np.ndarray:
 def derivatives(mapping: Mapping, at: np.ndarray, count: int, step: float) -> list[np.ndarray]:
     """Of a mapping to (..., 2), by each of its first `count` coordinates."""
     offsets = np.eye(at.shape[-1])[:count] * (step / 2)
-    return [(mapping(at + offset) - mapping(at - offset)) / step for offset in offsets]
+    offsets = np.expand_dims(offsets, tuple(range(1, at.ndim)))
+    # In one call, as most are for a few points.
+    after, before = mapping(np.stack([at + offsets, at - offsets]))
+    return list((after - before) / step)
 
 
 def slope_of(projection: Mapping, points: np.ndarray) -> np.ndarray:

@@ -21,7 +21,6 @@ from .fusion import fuse
 from .image_stack import AlignedPair
 from .multi_view import MARGIN, FusedCells, PairStatistics, checked_heights
 from .neighbourhoods import nearest
-from .precision import standard_deviation
 from .tile_index import MatchedTile, TileIndex
 from .votes import Reliability
 
@@ -92,8 +91,7 @@ class _Unchecked(NamedTuple):
     def checked(self, survey: PairStatistics, stride: int) -> tuple[np.ndarray, np.ndarray]:
         """The heights and quality bands of `window`."""
         cells, inner = self.cells, (..., *self.window.relative_to(self.outer).slices)
-        heights = checked_heights(cells, survey)
-        deviation = standard_deviation(heights, cells.confidence, cells.height_per_pixel)
+        heights, deviation = checked_heights(cells, survey)
         if self.fine:
             is_false = np.isnan(heights) & np.isfinite(cells.heights)
             deviation = np.where(is_false, np.nan, nearest(deviation, np.isfinite(heights), 2))
@@ -129,9 +127,7 @@ class _Fusion:
         stack[0][:, ~self.overlap.mask(grid)] = np.nan
         steps = np.array([each.pair.height_per_pixel for each in pairs], np.float32)
         fused = fuse(*(torch.from_numpy(each).to(self.device) for each in (*stack, steps)))
-        return FusedCells(
-            grid, list(layers), pairs, stack, *(each.cpu().numpy() for each in fused)
-        )
+        return FusedCells(grid, list(layers), pairs, stack, *(each.cpu().numpy() for each in fused))
 
 
 def _pair_shifts(

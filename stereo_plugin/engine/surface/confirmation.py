@@ -56,7 +56,9 @@ def confirmed(heights: np.ndarray, votes: Votes, leeway: float) -> np.ndarray:
     lowest, highest = extremes(heights, passed | untested, _EDGE_REACH)
     is_between = (lowest - leeway < heights) & (heights < highest + leeway)
     # Such as a road that traffic covers in some of the images.
-    return is_between | (np.abs(heights - nearest(heights, is_large & passed, _LEVEL_REACH)) < leeway)
+    return is_between | (
+        np.abs(heights - nearest(heights, is_large & passed, _LEVEL_REACH)) < leeway
+    )
 
 
 def _patches(

@@ -1,5 +1,6 @@
 """Scattered points to one height per cell."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -30,7 +31,7 @@ def grid_points(
 
     step = tolerance / _LEVELS_PER_TOLERANCE
     levels = (heights / step + _LEVELS // 2).clamp(0, _LEVELS - 1).long()
-    ordered = (cell * _LEVELS + levels).sort().values
+    ordered = _sorted(cell * _LEVELS + levels)
     counts = totals(torch.ones_like(cell, dtype=torch.int32))
     middles = counts.cumsum(0) - 1 - counts // 2
     medians = ordered[middles.clamp(min=0)] % _LEVELS
@@ -38,3 +39,8 @@ def grid_points(
     mean = totals(heights * agrees) / totals(agrees)
     support = totals(torch.where(inside, confidence.flatten(), 0) * agrees) / counts.clamp(min=1)
     return mean[:spare].view(shape), support[:spare].view(shape)
+
+
+def _sorted(keys: Tensor) -> Tensor:
+    """On a processor, numpy's sort is vectorised and torch's is not."""
+    return torch.from_numpy(np.sort(keys.numpy())) if keys.is_cpu else keys.sort().values

@@ -13,6 +13,7 @@ from .hysteresis import SURE
 from .image_stack import AlignedPair, read_images
 from .islands import unfounded
 from .neighbourhoods import nearest
+from .precision import standard_deviation
 from .refinement import flattened, refined
 from .repetition import PATCH, ambiguous
 from .sampling import rays_to, visibility
@@ -53,11 +54,11 @@ class PairStatistics(NamedTuple):
     height_per_pixel: float  # likewise
 
 
-def checked_heights(cells: FusedCells, survey: PairStatistics) -> np.ndarray:
-    """The heights without those that are false, and refined."""
+def checked_heights(cells: FusedCells, survey: PairStatistics) -> tuple[np.ndarray, np.ndarray]:
+    """The heights without those that are false, and refined; and their standard deviations."""
     heights, step, cell_size = cells.heights, survey.height_per_pixel, cells.grid.cell_size
     if np.isnan(heights).all():
-        return heights
+        return heights, heights
     stack = read_images(cells.pairs, cells.grid, np.nanmin(heights), np.nanmax(heights))
     # A pattern leaves holes between its false levels, and goes on beneath them.
     rays = rays_to(nearest(heights, np.isfinite(heights), 2 * PATCH), stack, step)
@@ -70,6 +71,7 @@ def checked_heights(cells: FusedCells, survey: PairStatistics) -> np.ndarray:
     is_lone = votes.agreeing < 2
     kept &= ~(is_lone & unfounded(np.where(kept, heights, np.nan), rays.greys, stack.of_pair, step))
     heights = np.where(kept, heights, np.nan)
-    if cell_size > _COARSEST_REFINED * survey.gsd:
-        return heights
-    return flattened(refined(heights, rays, sees & kept, stack.greys, cell_size), step)
+    if cell_size <= _COARSEST_REFINED * survey.gsd:
+        heights = flattened(refined(heights, rays, sees & kept, stack.greys, cell_size), step)
+    deviations = standard_deviation(heights, cells.confidence, cells.height_per_pixel, rays.greys)
+    return heights, deviations

@@ -79,7 +79,9 @@ def _sweep(
     rays = np.empty((images, 4, side * side), np.float32)
     patch, total = np.empty(side * side, np.float32), np.empty(side * side, np.float32)
     for index in range(len(patches)):
-        count = _gather(pixels, rates, patches[index, 0] * side, patches[index, 1] * side, side, rays)
+        count = _gather(
+            pixels, rates, patches[index, 0] * side, patches[index, 1] * side, side, rays
+        )
         if 2 * count < side * side:
             continue
         for turn in range(2 * _SWEEP + 1):
@@ -112,7 +114,9 @@ def _sweep(
 
 
 @njit(cache=True, nogil=True)
-def _gather(pixels: np.ndarray, rates: np.ndarray, top: int, left: int, side: int, rays: np.ndarray) -> int:
+def _gather(
+    pixels: np.ndarray, rates: np.ndarray, top: int, left: int, side: int, rays: np.ndarray
+) -> int:
     """Fills `rays` (image, pixel and rate, cell) with a patch's measured cells, and counts them."""
     count = 0
     for row in range(top, top + side):
