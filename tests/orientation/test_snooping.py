@@ -46,4 +46,4 @@ def test_a_drifting_cloud_moves_no_camera(drift):
 
 
 def test_a_camera_that_is_off_still_moves():
-    assert moved(CENTRES + [[0, 0, 0], [0, 0, 0], [0, 25, 0]], 0) == [False, False, True]
+    assert moved(CENTRES + np.outer([0, 0, 1], [0, 25, 0]), 0) == [False, False, True]

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -25,6 +24,7 @@ _LARGEST_TWIST = 0.03  # radians
 _LARGEST_SWEEP = 4000  # pixels each way; beyond it the cameras look nearly level
 _SWEEP_TIES = 600
 WIDEST_REACH = 96  # pixels of a thumbnail
+_NARROW_REACH = 10
 _CLOSEST_TIES = 8  # pixels
 
 
@@ -107,12 +107,28 @@ def _sweep(photos: Photos, height: float, reach: int) -> np.ndarray:
         or max(left.width, left.height, right.width) > _LARGEST_SWEEP
     ):
         return nothing
-    right = Window(right.col, left.row - reach, right.width, left.height + 2 * reach)
     spacing = max(round(math.sqrt(left.width * left.height / _SWEEP_TIES)), 12)
-    search = partial(tie_points, photos, rectification, (left, right), from_thumbnails=True)
-    seen = search(spacing)
+
+    def search(spacing: int, down: int, reach: int) -> np.ndarray:
+        rows = Window(right.col, left.row + down - reach, right.width, left.height + 2 * reach)
+        return tie_points(photos, rectification, (left, rows), spacing, from_thumbnails=True)
+
+    down = 0
+    # A few ties tell in which of many rows to seek the rest.
+    if (
+        reach > _NARROW_REACH
+        and (few := search(3 * spacing, 0, reach)).shape[1] >= 2 * _FEWEST_TIES
+    ):
+        misses = (rectification.locate(RIGHT, few[RIGHT]) - rectification.locate(LEFT, few[LEFT]))[
+            :, 1
+        ]
+        down = round(np.median(misses))
+        reach = min(reach, math.ceil(2 * np.abs(misses - down).max()) + 2)
+    seen = search(spacing, down, reach)
+    if seen.shape[1] >= _FEWEST_TIES:
+        return seen
     # The points are spread over the whole image, so a narrow overlap gets few of them.
-    return seen if seen.shape[1] >= _FEWEST_TIES else search(max(spacing // 3, _CLOSEST_TIES))
+    return search(max(spacing // 3, _CLOSEST_TIES), down, reach)
 
 
 def _lattice(photo: Photo, height: float) -> np.ndarray:

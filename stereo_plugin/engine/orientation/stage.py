@@ -50,11 +50,13 @@ def orient(block: Block, options: OrientationOptions, caller: Caller) -> Oriente
     """Finds the cameras that the block lacks, or adjusts those that it has."""
     result, placed = OrientationResult(block), None
     if not block.has_cameras:
-        result = _found(block, options, caller)
         # Each way of finding cameras uses one kind of control, and leaves the other.
-        is_raw = block.imagery is Imagery.FRAMES
-        options = replace(options, control=None) if is_raw else replace(options, lidar=None)
-        options = replace(options, adjust=False)
+        if options.lidar and block.imagery is not Imagery.FRAMES:
+            result = _from_lidar(block, options.lidar, options, caller)
+            options = replace(options, lidar=None, adjust=False)
+        else:
+            result = _from_photographs(block, options, caller)
+            options = replace(options, control=None, adjust=False)
     check_positions(result.block)
     if options.control or options.lidar or (options.adjust and len(block.images) >= 3):
         adjusted, placed = _adjusted(result.block, options, caller)
@@ -65,18 +67,15 @@ def orient(block: Block, options: OrientationOptions, caller: Caller) -> Oriente
     return OrientedBlock(placed, result)
 
 
-def _found(block: Block, options: OrientationOptions, caller: Caller) -> OrientationResult:
-    is_raw, control = block.imagery is Imagery.FRAMES, _control(block, options)
-    if is_raw:
-        lens_file = options.lens.interior and file_stamp(options.lens.interior)
-        cache = OrientationCache(block, options.lens, lens_file, control, options.check_points)
-    else:
-        assert options.lidar is not None  # nosec B101
-        model = options.lidar.model, file_stamp(options.lidar.model)
-        cache = OrientationCache(block, model, *_lidar_settings(block, options))
+def _from_photographs(
+    block: Block, options: OrientationOptions, caller: Caller
+) -> OrientationResult:
+    control, lens = _control(block, options), options.lens
+    lens_file = lens.interior and file_stamp(lens.interior)
+    cache = OrientationCache(block, lens, lens_file, control, options.check_points)
     if kept := cache.load():
         return kept
-    if is_raw and not (control or any(read_exif(image).position for image in block.images)):
+    if not (control or any(read_exif(image).position for image in block.images)):
         raise UserError(
             "no_cameras",
             "{image} and the others have no GPS position in their tags, so nothing places them on "
@@ -84,21 +83,32 @@ def _found(block: Block, options: OrientationOptions, caller: Caller) -> Orienta
             "--control.",
             image=block.images[0].source,
         )
+    _refuse_if_quick(options)
+    found = orient_from_images(block, control, options.check_points, lens, caller.report)
+    cache.store(found)
+    return found
+
+
+def _from_lidar(
+    block: Block, lidar: LidarControl, options: OrientationOptions, caller: Caller
+) -> OrientationResult:
+    model = lidar.model, file_stamp(lidar.model)
+    cache = OrientationCache(block, model, *_lidar_settings(block, options))
+    if kept := cache.load():
+        return kept
+    _refuse_if_quick(options)
+    from .lidar.calibration import calibrate  # needs torch, which a check otherwise spares
+
+    found = calibrate(block, lidar, caller)
+    cache.store(found)
+    return found
+
+
+def _refuse_if_quick(options: OrientationOptions) -> None:
     if options.quick:
         raise UserError(
             "not_oriented", "The cameras are yet to be found. Orient or reconstruct the survey."
         )
-    if is_raw:
-        found = orient_from_images(
-            block, control, options.check_points, options.lens, caller.report
-        )
-    else:
-        from .lidar.calibration import calibrate  # needs torch, which a check otherwise spares
-
-        assert options.lidar is not None  # nosec B101
-        found = calibrate(block, options.lidar, caller)
-    cache.store(found)
-    return found
 
 
 def _adjusted(
