@@ -84,7 +84,7 @@ def test_many_tiles_and_points_on_cell_edges(tmp_path):
 
 @given(st.lists(st.integers(-90_000, 90_000), min_size=1), st.integers(1, 5))
 def test_tally_equals_numpy(millimetres, parts):
-    errors, tally = np.array(millimetres) / 1000, ErrorTally([0.3])
+    errors, tally = np.array(millimetres) / 1000, ErrorTally([0.3], 1.0)
     for part in np.array_split(errors, parts):
         tally.add(part, *np.zeros((2, len(part)), np.uint8))
     found = tally.figures()

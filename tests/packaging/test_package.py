@@ -8,6 +8,7 @@ import tomllib
 
 from scripts.package import ROOT, metadata, package
 from scripts.translations import compile_catalogues
+from stereo_plugin.protocol.version import VERSION
 from tests.evaluation.files import write_dsm
 
 RESOURCES = {
@@ -39,7 +40,7 @@ def test_the_wheel_carries_every_module_and_resource(tmp_path):
 
 def test_plugin_and_wheel_have_one_version():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
-    assert metadata()["version"] == project["version"]
+    assert metadata()["version"] == project["version"] == VERSION
 
 
 def test_the_engine_runs_from_a_folder_that_it_cannot_write_to(tmp_path):

@@ -3,6 +3,7 @@
 from ...protocol.events import Progress, Report, Result
 from ...protocol.jobs.evaluate import Evaluate
 from ...protocol.messages import Message
+from ..evaluation.check_points import AccuracyTest, check
 from ..evaluation.comparison import Comparison, ComparisonInputs, open_dsm
 from ..evaluation.maps import Overview, write_difference
 from ..evaluation.rows import leave_out_calibration, open_surfaces
@@ -24,8 +25,9 @@ def run(job: Evaluate, report: Report) -> Result:
         drafts = {name: outputs.claim(path) for name, path in paths.items() if path}
         with comparison.points() as tiles:
             surfaces = comparison.checked(tiles, surfaces, job.align)
+            check_points = check(comparison, surfaces[0], job.unpack(AccuracyTest))
             values, tallies = score(comparison, tiles, surfaces, job.distance)
-            values |= {**paths, "held_out": held_out}
+            values |= {**paths, "held_out": held_out, "check_points": check_points}
             values["scope"] = scope(values)
             if job.difference:
                 shown = [surface for surface in surfaces if surface.role == "dsm"][-1]

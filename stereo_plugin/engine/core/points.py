@@ -44,15 +44,17 @@ class Points:
     y: np.ndarray
     z: np.ndarray
     classes: np.ndarray
+    names: np.ndarray | None = None  # of surveyed points, as text
 
     def __len__(self) -> int:
         return len(self.z)
 
     def parts(self, size: int) -> Iterator["Points"]:
         for start in range(0, len(self), size):
-            yield Points(*(values[start : start + size] for values in vars(self).values()))
+            yield self._at(slice(start, start + size))
 
     def where(self, chosen: np.ndarray) -> "Points":
-        if chosen.all():
-            return self
-        return Points(self.x[chosen], self.y[chosen], self.z[chosen], self.classes[chosen])
+        return self if chosen.all() else self._at(chosen)
+
+    def _at(self, index: np.ndarray | slice) -> "Points":
+        return Points(*(each[index] for each in vars(self).values() if each is not None))

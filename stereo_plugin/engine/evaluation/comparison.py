@@ -17,6 +17,7 @@ from ..formats.polygons import Polygons, read_polygons
 from ..formats.quality import open_deviations, quality_path
 from ..formats.records import above_dtm
 from ..formats.references import Reference, ReferenceOptions, open_reference
+from ..formats.references.reader import MOST_NAMED
 from ..formats.source_names import source_name
 from .area import AreaIndex
 from .coregistration import coregister
@@ -123,15 +124,10 @@ class Comparison:
                 "Nothing is left of the area of {file}. Choose a larger area, or exclude less.",
                 file=self.dsm.source,
             )
-        area = AreaIndex(self.area)
-
-        def in_area(points: Points) -> Points:
-            points = replace(points, x=points.x + _NUDGE, y=points.y - _NUDGE)
-            return points.where(area.contains(points.x, points.y))
-
         with TemporaryFile() as scratch:
             tiles = PointTiles(grid, self.metres_per_unit, scratch)
-            tiles.fill(self.reference.chunks(self.area.bounds.padded(_NUDGE), self.report), in_area)
+            chunks = self.reference.chunks(self.area.bounds.padded(_NUDGE), self.report)
+            tiles.fill(chunks, self._chooser())
             if not tiles.count:
                 raise UserError(
                     "reference_misses",
@@ -145,6 +141,26 @@ class Comparison:
             for message in self.reference.warnings:
                 self.note(message, warning=True)
             yield tiles
+
+    def named_points(self, most: int) -> list[Points]:
+        """The reference's points in the area, if they have names and are no more than `most`."""
+        if any(reader.header.point_count > MOST_NAMED for reader, _ in self.reference.parts):
+            return []
+        parts = []
+        for chunk in map(self._chooser(), self.reference.chunks(self.area.bounds.padded(_NUDGE))):
+            parts.append(chunk)
+            if chunk.names is None or sum(map(len, parts)) > most:
+                return []
+        return parts
+
+    def _chooser(self) -> Callable[[Points], Points]:
+        area = AreaIndex(self.area)
+
+        def in_area(points: Points) -> Points:
+            points = replace(points, x=points.x + _NUDGE, y=points.y - _NUDGE)
+            return points.where(area.contains(points.x, points.y))
+
+        return in_area
 
     def nothing_measured(self) -> UserError:
         return UserError(

@@ -9,6 +9,7 @@ from ..formats.records import Record, above_dtm
 from ..formats.source_names import named_briefly
 
 History = dict[str, Any]
+_SURVEY = ("kind", "images", "pixel_size", "model", "release")
 _EDITS = ("flatten", "refill", "patch")
 
 
@@ -27,6 +28,7 @@ def history_of(record: Record) -> History:
         "datum_changes": [each["datum_change"] for each in exports if each.get("datum_change")],
         "exports": exports,
         "calibration": calibration and {k: v for k, v in calibration.items() if k != "blocks"},
+        "survey": {key: record[key] for key in _SURVEY if key in record},
         "orientation": record.get("orientation"),
     }
 

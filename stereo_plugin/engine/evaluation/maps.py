@@ -1,14 +1,14 @@
 """Reference heights and errors as rasters."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from ...protocol.events import Progress, Report
 from ...protocol.messages import Message
-from ..core.grid import Window
+from ..core.grid import Grid, Window
 from ..formats.cog import CogWriter
 from ..formats.crs import horizontal
 from .surface import ScoredSurface
@@ -20,6 +20,7 @@ _PICTURE_SIDE = 1100  # pixels at most
 @dataclass(frozen=True)
 class Picture:
     values: np.ndarray
+    grid: Grid
     pixel_metres: float
 
 
@@ -44,6 +45,8 @@ class Overview:
     def __init__(self, tiles: PointTiles, window: Window) -> None:
         self._tiles = tiles
         self._window = window.intersection(tiles.window)
+        self.bounds = tiles.grid.subgrid(self._window).bounds
+        self.metres_per_unit = tiles.cell_metres / tiles.grid.cell_size
         longest = max(self._window.shape)
         self._cell_patch = min(1 << max((longest - 1) // _PICTURE_SIDE, 0).bit_length(), TILE)
         self._point_patch = max(self._cell_patch, min(tiles.patch_holding(3), 32))
@@ -75,7 +78,9 @@ class Overview:
             if not shown.is_empty:
                 part = draw(tile, patch)[shown.relative_to(own).slices]
                 values[shown.relative_to(frame).slices] = part
-        return Picture(values, patch * self._tiles.cell_metres)
+        cells = Window(*(patch * each for each in astuple(frame)))
+        grid = self._tiles.grid.subgrid(cells).downscaled(patch)
+        return Picture(values, grid, patch * self._tiles.cell_metres)
 
 
 def write_difference(path: Path, tiles: PointTiles, surface: ScoredSurface, report: Report) -> None:

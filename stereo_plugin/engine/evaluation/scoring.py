@@ -47,7 +47,7 @@ def score(
     if not (own[0].figures()["measured_points"] and figures["measured_points"]):
         raise comparison.nothing_measured()
     limit = round_up(max(abs(figures["median_error"]) + 3 * figures["nmad"], 1))
-    reach = max(limit, round_up(2 * max(distances)))
+    reach = max(limit, round_up(2 * max(*distances, tiles.cell_metres)))
     rows = [
         {**_row(surface, tally, reach), "shift": comparison.in_metres(surface.shift)}
         for surface, tally in zip(surfaces, tallies, strict=True)
@@ -89,7 +89,7 @@ def _tally_errors(
 
     def tally_tile(tile: PointTile) -> tuple[list[ErrorTally], int]:
         bands, occupied = slope_bands(tile, slope_patch, tiles.cell_metres)
-        tallies = [ErrorTally(distances) for _ in surfaces]
+        tallies = [ErrorTally(distances, tiles.cell_metres) for _ in surfaces]
         for surface, tally in zip(surfaces, tallies, strict=True):
             errors_of, read = surface.errors_in(tile), surface.read_deviations
             deviations_of = surface.cells_in(tile, read) if read else None
@@ -100,7 +100,11 @@ def _tally_errors(
                     tally.uncertainty.add(errors, deviations_of(batch))
         return tallies, occupied
 
-    totals, patches, every = [ErrorTally(distances) for _ in surfaces], 0, list(tiles)
+    totals, patches, every = (
+        [ErrorTally(distances, tiles.cell_metres) for _ in surfaces],
+        0,
+        list(tiles),
+    )
     for done, (tallies, occupied) in enumerate(in_threads(tally_tile, every), 1):
         report(Progress(Message("Scoring"), done, len(every)))
         patches += occupied

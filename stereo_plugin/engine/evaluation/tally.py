@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ ERROR_FIGURES = ("median_error", "mean_error", "nmad", "rmse", "le90", "le95")
 _STEPS_PER_METRE = 10_000
 _ERROR_BITS = 40
 _SLOPE_BANDS = 8
+_CELL_MULTIPLES = (0.5, 1, 2)
 _GROUPS = 257 * _SLOPE_BANDS  # 256 LiDAR classes, and none
 _TIE = 1e-9  # metres; rounding must not push an error of exactly d beyond d
 
@@ -54,7 +56,8 @@ class ErrorTally:
     beyond 1 m, so that memory does not grow with the number of points.
     """
 
-    def __init__(self, distances: Sequence[float]) -> None:
+    def __init__(self, distances: Sequence[float], cell_metres: float) -> None:
+        self._cell_distances = np.array([float(f"{cell_metres * n:.3g}") for n in _CELL_MULTIPLES])
         self._distances = np.unique(distances)
         # Per group: up to each distance, beyond them all, and not measured.
         self._outcomes = np.zeros((_GROUPS, len(self._distances) + 2), np.int64)
@@ -102,6 +105,8 @@ class ErrorTally:
         """Shares in percent and errors in metres; None where nothing was measured."""
         up_to = np.cumsum(self._outcomes[_chosen(lidar_class, slope_band)].sum(axis=0)).tolist()
         *within, measured, points = up_to
+        errors, distances = self.errors(lidar_class, slope_band), self._cell_distances
+        shares = errors.distances_from(0).percent_up_to(distances).tolist() if measured else []
         return {
             "points": points,
             "measured_points": measured,
@@ -110,7 +115,8 @@ class ErrorTally:
                 str(float(distance)): 100 * count / measured if measured else None
                 for distance, count in zip(self._distances, within, strict=True)
             },
-            **_statistics(self.errors(lidar_class, slope_band)),
+            "accuracy_by_cell_size": dict(zip_longest(map(str, distances.tolist()), shares)),
+            **_statistics(errors),
         }
 
     def _groups(self) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ...protocol.version import VERSION
 from ..formats import crs as systems
 from ..orientation.report import OrientationResult
 from ..orientation.selection import PairSelection
@@ -29,6 +30,7 @@ def surface_record(
         "overlap": selection.placed.overlap.wkt,
         "height_datum": vertical.to_wkt() if vertical and datum else datum or "unknown",
         "height_unit_m": systems.metres_per_height_unit(crs),
+        "release": VERSION,
         "model": model,
         "downscale": options.downscale,
         "pixel_size": estimate.gsd,

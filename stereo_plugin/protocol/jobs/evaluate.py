@@ -120,6 +120,24 @@ class Evaluate(ComparisonJob):
     align: bool = option(
         Kind.FLAG, "Align", "Also fit the best 3D shift, and score each DSM after it.", False
     )
+    accuracy_class: float | None = option(
+        Kind.NUMBER,
+        "Accuracy class (cm)",
+        "The ASPRS vertical accuracy class to pass or fail against: the largest RMSE, in "
+        "centimetres, at surveyed check points on open ground.",
+        None,
+        minimum=0.1,
+        maximum=100_000,
+    )
+    survey_accuracy: float = option(
+        Kind.NUMBER,
+        "Check points' accuracy (cm)",
+        "The RMSE of the check points' own heights, in centimetres. It adds to the DSM's.",
+        0.0,
+        minimum=0,
+        maximum=100_000,
+        advanced=True,
+    )
     difference: str | None = option(
         Kind.RASTER_OUTPUT,
         "Difference",
@@ -130,6 +148,13 @@ class Evaluate(ComparisonJob):
     report: str | None = option(
         Kind.FILE_OUTPUT, "Report", "Write a self-contained HTML report.", None, suffix="html"
     )
+    report_title: str | None = option(
+        Kind.TEXT, "Report title", "The heading; else it names the DSM.", None, advanced=True
+    )
+    project: str | None = option(
+        Kind.TEXT, "Project", "The project or client, for the report.", None, advanced=True
+    )
+    author: str | None = option(Kind.TEXT, "Author", "Who signs the report.", None, advanced=True)
     language: str = option(
         Kind.CHOICE,
         "Report language",

@@ -6,10 +6,14 @@ from typing import Any, cast
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import Colormap
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+from matplotlib.transforms import Affine2D
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
 from ....protocol.colours import score_colour
+from ...core.grid import Bounds, Grid
 from ...core.shading import hillshade
 from ..maps import Picture
 from ..scoring import round_up
@@ -18,6 +22,7 @@ from ..tally import Distribution
 _NOT_MEASURED = "#ffe9a8"
 _NO_ERROR_KNOWN = "#b9bec4"
 _WIDTH_INCHES, _DPI = 5.2, 170
+_MAP_MARGIN, _MAP_FOOT = 0.3, 0.9  # inches beside a map, and below it for the colour bar
 _BINS = 81
 
 
@@ -44,18 +49,25 @@ def histograms(errors: list[Distribution], limit: float, x_label: str, y_label: 
     return _png(axes)
 
 
-def relief(picture: Picture) -> bytes:
-    axes = _map(picture)
+def relief(picture: Picture, bounds: Bounds) -> bytes:
+    axes = _map(picture, bounds)
     shade = hillshade(picture.values, picture.pixel_metres)
-    axes.imshow(shade, cmap=colormaps["gray"].with_extremes(bad=_NOT_MEASURED), vmin=0, vmax=1)
+    _draw(axes, picture.grid, shade, colormaps["gray"].with_extremes(bad=_NOT_MEASURED), (0, 1))
     return _png(axes)
 
 
-def error_map(picture: Picture, limit: float, label: str) -> bytes:
-    axes = _map(picture)
+def error_map(picture: Picture, bounds: Bounds, limit: float, label: str, as_dots: bool) -> bytes:
+    axes = _map(picture, bounds)
     colours = colormaps["RdBu_r"].with_extremes(bad=_NO_ERROR_KNOWN)
-    image = axes.imshow(picture.values, cmap=colours, vmin=-limit, vmax=limit)
-    bar = axes.figure.colorbar(image, location="bottom", extend="both", aspect=40, pad=0.02)
+    errors = np.full_like(picture.values, np.nan) if as_dots else picture.values
+    image = _draw(axes, picture.grid, errors, colours, (-limit, limit))
+    if as_dots:
+        rows, cols = np.nonzero(np.isfinite(picture.values))
+        shades = image.to_rgba(picture.values[rows, cols])
+        axes.scatter(*picture.grid.pixel_to_world(cols, rows), c=shades, edgecolors="black")
+    figure = cast(Figure, axes.figure)
+    strip = figure.add_axes((0.1, 0.48 / figure.get_figheight(), 0.8, 0.1 / figure.get_figheight()))
+    bar = figure.colorbar(image, strip, orientation="horizontal", extend="both")
     bar.set_label(label, parse_math=False)
     return _png(axes)
 
@@ -69,21 +81,44 @@ def _chart(x_label: str, y_label: str) -> Axes:
     return axes
 
 
-def _map(picture: Picture) -> Axes:
-    """Empty but for a scale bar."""
-    height, width = picture.values.shape
-    size = _WIDTH_INCHES, _WIDTH_INCHES * min(height / width, 1.3) + 0.9
-    axes = Figure(size, layout="constrained").add_subplot()
-    axes.set_axis_off()
-    metres = round_up(width * picture.pixel_metres / 12)
-    bar = AnchoredSizeBar(
-        axes.transData, metres / picture.pixel_metres, f"{metres:g} m", "lower left", pad=0.3
+def _map(picture: Picture, bounds: Bounds) -> Axes:
+    """Empty but for coordinates and a scale bar. All maps of the same `bounds` are alike."""
+    left, bottom, right, top = bounds
+    width = _WIDTH_INCHES - 2 * _MAP_MARGIN
+    height = width * np.clip((top - bottom) / (right - left), 0.4, 1.2)
+    whole = height + _MAP_FOOT + _MAP_MARGIN / 4
+    place = _MAP_MARGIN / _WIDTH_INCHES, _MAP_FOOT / whole, width / _WIDTH_INCHES, height / whole
+    axes = Figure((_WIDTH_INCHES, whole)).add_axes(place)
+    inch = max((right - left) / width, (top - bottom) / height)  # in map units
+    axes.set_xlim((left + right + np.array([-1, 1]) * width * inch) / 2)
+    axes.set_ylim((bottom + top + np.array([-1, 1]) * height * inch) / 2)
+    axes.ticklabel_format(style="plain", useOffset=False)
+    axes.locator_params(nbins=4)
+    axes.tick_params(labelsize=8)
+    axes.tick_params("y", labelrotation=90)
+    for tick in axes.get_yticklabels():
+        tick.set_verticalalignment("center")
+    metres_per_unit = picture.pixel_metres / picture.grid.cell_size
+    metres = round_up(width * inch * metres_per_unit / 12)
+    axes.add_artist(
+        AnchoredSizeBar(
+            axes.transData, metres / metres_per_unit, f"{metres:g} m", "lower left", pad=0.3
+        )
     )
-    axes.add_artist(bar)
     return axes
+
+
+def _draw(
+    axes: Axes, grid: Grid, values: np.ndarray, colours: Colormap, limits: tuple[float, float]
+) -> AxesImage:
+    west, a, b, north, c, d = grid.transform
+    image = AxesImage(axes, cmap=colours, extent=(0, values.shape[1], len(values), 0))
+    image.set(data=values, clim=limits)
+    image.set_transform(Affine2D.from_values(a, c, b, d, west, north) + axes.transData)
+    return axes.add_image(image)
 
 
 def _png(axes: Axes) -> bytes:
     buffer = BytesIO()
-    cast(Figure, axes.figure).savefig(buffer, dpi=_DPI, bbox_inches="tight", pad_inches=0.03)
+    cast(Figure, axes.figure).savefig(buffer, dpi=_DPI)
     return buffer.getvalue()

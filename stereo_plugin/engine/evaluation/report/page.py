@@ -1,7 +1,7 @@
 """A page built as a tree, so that no text, whoever wrote it, can become markup."""
 
 from base64 import b64encode
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement  # nosec B405: writes only
 
@@ -11,9 +11,11 @@ from ....protocol.messages import Message
 
 Text = Message | str
 
+_NAMES_LISTED = 50
+
 
 class Page:
-    def __init__(self, title: Message, language: str) -> None:
+    def __init__(self, title: Text, language: str) -> None:
         self._translate = catalogue(language).gettext
         self._root = Element("html", lang=language)
         head = SubElement(self._root, "head")
@@ -36,15 +38,21 @@ class Page:
         if explanation:
             self.add(self.body, "p", explanation, "hint")
 
-    def table(self, header: Sequence[Text], rows: Iterable[Sequence[Text]], kind: str) -> None:
+    def table(
+        self,
+        header: Sequence[Text],
+        rows: Iterable[Sequence[Text]],
+        kind: str,
+        marked: Container[int] = (),
+    ) -> None:
         table = self.add(self.add(self.body, "div", kind="scrolls"), "table", kind=kind)
         if header:
             line = self.add(self.add(table, "thead"), "tr")
             for cell in header:
                 self.add(line, "th", cell)
         body = self.add(table, "tbody")
-        for name, *cells in rows:
-            line = self.add(body, "tr")
+        for index, (name, *cells) in enumerate(rows):
+            line = self.add(body, "tr", kind="marked" if index in marked else "")
             self.add(line, "th", name)
             for cell in cells:
                 self.add(line, "td", cell)
@@ -64,3 +72,7 @@ class Page:
 def number(value: float | None, digits: int, sign: str = "") -> str:
     # Adding zero takes the sign off a -0.
     return "\N{EN DASH}" if value is None else f"{round(value, digits) + 0.0:{sign}.{digits}f}"
+
+
+def listing(names: list[str], separator: str) -> str:
+    return separator.join(names[:_NAMES_LISTED] + ["…"] * (len(names) > _NAMES_LISTED))

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -18,14 +17,20 @@ from ..surface import ScoredSurface
 from ..tables import Values, dsm_rows, row_name, scope, shift_line
 from ..tally import ERROR_FIGURES, ErrorTally
 from . import charts
+from .front import (
+    Signatory,
+    add_check_points,
+    add_signatures,
+    add_survey,
+    add_vertical_accuracy,
+    title_of,
+)
 from .history import add_history
-from .page import Page, Text, number
-
-_FILES_LISTED = 50
+from .page import Page, Text, listing, number
 
 
 @dataclass(frozen=True)
-class ReportSettings(ComparisonInputs, ReferenceOptions):
+class ReportSettings(ComparisonInputs, ReferenceOptions, Signatory):
     compare: tuple[str, ...]
     align: bool
     language: str
@@ -39,12 +44,10 @@ def write_report(
     surfaces: Sequence[ScoredSurface],
     tallies: Sequence[ErrorTally],
 ) -> None:
-    *others, last = (row["name"] for row in dsm_rows(values))
-    title = Message("Accuracy of {name}", name=last)
-    if others:
-        title = Message("Comparison of {names} and {last}", names=", ".join(others), last=last)
+    title = title_of(settings, values)
     page = Page(title, settings.language)
     page.add(page.body, "h1", title)
+    add_survey(page, settings, values, overview.metres_per_unit)
     extent, *conditions = scope(values)
     page.add(page.body, "p", extent, "scope")
     listed = page.add(page.body, "ul")
@@ -52,15 +55,20 @@ def write_report(
         page.add(listed, "li", condition)
     for warning in values["warnings"]:
         page.add(page.body, "p", warning, "warning")
+    if values["check_points"]:
+        add_vertical_accuracy(page, values["check_points"])
     _scores(page, values)
+    add_signatures(page, settings)
+    if values["check_points"]:
+        add_check_points(page, values["check_points"])
     _distributions(page, values, tallies)
     _uncertainty(page, values)
     _maps(page, values, overview, surfaces)
-    _breakdowns(page, values)
+    if not values["check_points"]:
+        _breakdowns(page, values)
     for row in dsm_rows(values):
         add_history(page, row)
     _inputs(page, settings, values)
-    page.add(page.body, "footer", f"Stereo DSM · {date.today().isoformat()}")
     page.write(path)
 
 
@@ -69,9 +77,9 @@ def _scores(page: Page, values: Values) -> None:
         Message("Scores"),
         Message(
             "Recall is the share of the reference points whose DSM cell holds a measured height. "
-            "Accuracy is the share of those whose cell is within the distance. Errors are DSM "
-            "minus reference. NMAD is their spread, unmoved by outliers; 90% and 95% of them are "
-            "smaller than LE90 and LE95."
+            "Accuracy is the share of those whose cell is within a distance, such as half a cell, "
+            "one or two. Errors are DSM minus reference. NMAD is their spread, unmoved by "
+            "outliers; 90% and 95% of them are smaller than LE90 and LE95."
         ),
     )
     rows = values["scores"]
@@ -83,22 +91,27 @@ def _scores(page: Page, values: Values) -> None:
 
 
 def _header(values: Values) -> list[Text]:
-    distances = map(float, values["accuracy"])
     return [
         "",
         Message("Points"),
         Message("Recall (%)"),
-        *(Message("Accuracy at {distance:g} m (%)", distance=each) for each in distances),
+        *(Message("Within {distance:g} m (%)", distance=each) for each in _shares(values)),
         Message("Median (m)"),
         Message("Mean (m)"),
         *(f"{name} (m)" for name in ("NMAD", "RMSE", "LE90", "LE95")),
     ]
 
 
+def _shares(figures: Values) -> dict[float, float | None]:
+    """By distance: those that were asked for, and those that suit the cell size."""
+    both = figures["accuracy_by_cell_size"] | figures["accuracy"]
+    return dict(sorted((float(distance), share) for distance, share in both.items()))
+
+
 def _cells(figures: Values) -> list[str]:
     return [
         f"{figures['points']:,}".replace(",", "\N{NARROW NO-BREAK SPACE}"),
-        *(number(share, 1) for share in (figures["recall"], *figures["accuracy"].values())),
+        *(number(share, 1) for share in (figures["recall"], *_shares(figures).values())),
         *(number(figures[key], 3, "+" if "error" in key else "") for key in ERROR_FIGURES),
     ]
 
@@ -160,11 +173,18 @@ def _maps(
     for surface, row in zip(surfaces, values["scores"], strict=True):
         name, limit = row_name(row), values["difference_limit"]
         caption = Message("Hillshade: {name}", name=name)
-        page.figure(pictures, charts.relief(overview.heights(surface)), caption)
-        errors = charts.error_map(overview.errors(surface), limit, _error_label(page))
+        page.figure(pictures, charts.relief(overview.heights(surface), overview.bounds), caption)
+        errors = charts.error_map(
+            overview.errors(surface),
+            overview.bounds,
+            limit,
+            _error_label(page),
+            bool(values["check_points"]),
+        )
         page.figure(pictures, errors, Message("Error map: {name}", name=name))
-    reference = charts.relief(overview.reference())
-    page.figure(pictures, reference, Message("Hillshade: the reference in the area"))
+    if not values["check_points"]:
+        reference = charts.relief(overview.reference(), overview.bounds)
+        page.figure(pictures, reference, Message("Hillshade: the reference in the area"))
 
 
 def _breakdowns(page: Page, values: Values) -> None:
@@ -188,13 +208,10 @@ def _breakdowns(page: Page, values: Values) -> None:
 def _inputs(page: Page, settings: ReportSettings, values: Values) -> None:
     page.heading(Message("Inputs and settings"))
     files = values["reference_files"]
-    listed = "\n".join(files[:_FILES_LISTED] + ["…"] * (len(files) > _FILES_LISTED))
     rows: list[Sequence[Text]] = [
         (Message("DSM"), "\n".join(map(source_name, (settings.dsm, *settings.compare)))),
-        (Message("CRS"), values["crs"]),
-        (Message("Height datum"), values["height_datum"] or Message("unknown")),
         (Message("Reference"), "\n".join(values["references"])),
-        (Message("Reference files ({count})", count=len(files)), listed),
+        (Message("Reference files ({count})", count=len(files)), listing(files, "\n")),
     ]
     for title, text in zip(values["references"], settings.references, strict=True):
         source = ReferenceSource.parse(text)

@@ -11,7 +11,7 @@ from ....protocol.references import ReferenceSource
 from ...core.grid import Bounds
 from ..library import ogr
 from ..vectors import layer_crs, open_layer
-from .reader import ATTRIBUTES, Columns, Header, find_columns
+from .reader import ATTRIBUTES, MOST_NAMED, Columns, Header, find_columns, find_name_column
 
 _NUMERIC = (ogr.OFTInteger, ogr.OFTInteger64, ogr.OFTReal)
 _FEATURES_AT_ONCE = 100_000  # as Python objects they are large
@@ -26,17 +26,22 @@ class LayerReader:
             fields = find_columns(names)
             self._height_field = fields.get("z")
             self._attributes = {role: fields[role] for role in ATTRIBUTES if role in fields}
+            self._name_field = find_name_column([field.name for field in layer.schema])
             count = layer.GetFeatureCount()
             first = next(self._rows(layer), None)
-            self.header = Header(layer_crs(layer), count, first and (first[0], first[1]))
+            self.header = Header(layer_crs(layer), count, first and (first[1], first[2]))
 
     def chunks(self, bounds: Bounds, size: int) -> Iterator[Columns]:
         with open_layer(self._layer) as layer:
             layer.SetSpatialFilterRect(*bounds)
             rows = self._rows(layer)
             while batch := list(islice(rows, min(size, _FEATURES_AT_ONCE))):
-                values = np.array(batch, float).T
-                yield dict(zip(("x", "y", "z", *self._attributes), values, strict=True))
+                names, *values = zip(*batch, strict=True)
+                roles = "x", "y", "z", *self._attributes
+                columns = dict(zip(roles, np.array(values, float), strict=True))
+                if self.header.point_count <= MOST_NAMED:
+                    columns["name"] = np.array(names)
+                yield columns
 
     def _rows(self, layer: ogr.Layer) -> Iterator[tuple]:
         for feature in layer:
@@ -53,9 +58,10 @@ class LayerReader:
                     file=self.source.path,
                 )
             attributes = [feature.GetField(index) for index in self._attributes.values()]
+            name = self._name_field is not None and feature.GetFieldAsString(self._name_field)
             for point in [shape] if kind == ogr.wkbPoint else shape:
                 x, y, z = point.GetPoint()
                 # Points that were drawn in 2D and saved as 3D all have z = 0.
                 if z == 0 and self._height_field is not None:
                     z = feature.GetField(self._height_field)
-                yield x, y, z, *attributes
+                yield name or str(feature.GetFID()), x, y, z, *attributes

@@ -10,10 +10,17 @@ from ....protocol.references import ReferenceSource
 from ...core.grid import Bounds
 from ..headings import COORDINATES, key
 
-# x, y and z in the file's own units, and those of ATTRIBUTES that it has.
+# x, y and z in the file's own units, and those of ATTRIBUTES that it has, and in a short
+# list or point layer each point's "name".
 Columns = dict[str, np.ndarray]
 ATTRIBUTES = ("classification", "return_number", "number_of_returns", "withheld")
 
+MOST_NAMED = 20_000  # points, as a header estimates them; more are a cloud, and have no names
+
+_NAME_SPELLINGS = (
+    "name pointname ptname label pointid ptid pointnumber pointno point pt id gcp checkpoint "
+    "station punktname punktnummer punktnr punkt nummer nr number no"
+)
 SPELLINGS = {
     **{axis: tuple(spellings.split()) for axis, spellings in COORDINATES.items()},
     "classification": ("classification", "classifica", "class"),
@@ -47,3 +54,8 @@ def find_columns(names: list[str]) -> dict[str, int]:
         for role, spellings in SPELLINGS.items()
     }
     return {role: places[0] for role, places in found.items() if places}
+
+
+def find_name_column(names: list[str]) -> int | None:
+    keys = [key(name) for name in names]
+    return next((keys.index(each) for each in _NAME_SPELLINGS.split() if each in keys), None)

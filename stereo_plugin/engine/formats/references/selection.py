@@ -40,7 +40,7 @@ class Selection:
             number = columns["return_number"]
             count = columns.get("number_of_returns", number)
             chosen &= ~(number > 1 if self._options.returns == "first" else number < count)
-        return Points(x, y, z, classes).where(chosen)
+        return Points(x, y, z, classes, columns.get("name")).where(chosen)
 
 
 def _class_list(text: str) -> list[int]:

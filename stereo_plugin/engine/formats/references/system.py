@@ -1,6 +1,6 @@
 """What a reference file's coordinates mean, from what it states and what the analyst adds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ....protocol.messages import Message, UserError
 from ...core.points import Points
@@ -59,7 +59,7 @@ class ReferenceSystem:
     def convert(self, points: Points, target: str) -> Points:
         """Map coordinates of `target`, NaN where there are none; heights in metres."""
         x, y = transform_xy(self.crs, target, points.x, points.y)
-        return Points(x, y, (points.z + self.z_offset) * self.metres_per_z, points.classes)
+        return replace(points, x=x, y=y, z=(points.z + self.z_offset) * self.metres_per_z)
 
     def on_datum(self, points: Points, target: str) -> Points:
         """Converted points, with their heights on the datum of `target` if both are known."""
@@ -67,7 +67,7 @@ class ReferenceSystem:
             return points
         x, y = transform_xy(target, self.crs, points.x, points.y)
         z = convert_heights(self.crs, target, x, y, points.z / metres_per_height_unit(self.crs))
-        return Points(points.x, points.y, z * metres_per_height_unit(target), points.classes)
+        return replace(points, z=z * metres_per_height_unit(target))
 
     def notes(self, files: Message, target: str) -> list[Message]:
         notes = []

@@ -14,7 +14,7 @@ from ..headings import key, metres_per, unit_of
 from ..numerals import is_number
 from ..table_crs import table_crs
 from ..tables import Row, Table, cell_at, open_table
-from .reader import SPELLINGS, Columns, Header, find_columns
+from .reader import MOST_NAMED, SPELLINGS, Columns, Header, find_columns, find_name_column
 
 Layout = dict[str, int]  # the index of each column, by what it holds
 
@@ -48,11 +48,25 @@ class TextReader:
     def chunks(self, bounds: Bounds, size: int) -> Iterator[Columns]:
         layout = self._layout_near(bounds)
         chunks = self._table.numbers(list(layout.values()), min(size, _LINES_AT_ONCE))
-        # Ground control has a row for each image that shows a point.
-        if any(map(_IMAGE_NAME.fullmatch, self._sample[0][1][max(layout.values()) + 1 :])):
-            chunks = iter([np.unique(np.concatenate(list(chunks)), axis=0)])
-        for values in chunks:
-            yield dict(zip(layout, values.T, strict=True))
+        if self.header.point_count > MOST_NAMED:
+            yield from (dict(zip(layout, values.T, strict=True)) for values in chunks)
+            return
+        values = np.concatenate(list(chunks))
+        name_column = find_name_column(self._table.header)
+        if name_column is None and min(layout.values()) > 0:
+            name_column = 0
+        rows = np.arange(len(values))
+        for column, cell in enumerate(self._sample[0][1]):
+            # Ground control has a row for each image that shows a point, and its name after that.
+            if column > max(layout.values()) and _IMAGE_NAME.fullmatch(cell):
+                rows = np.sort(np.unique(values, axis=0, return_index=True)[1])
+                name_column = column + 1
+        cells = [cells for _, cells in self._table.rows()]
+        names = [
+            (name_column is not None and cell_at(cells[row], name_column)) or str(number)
+            for number, row in enumerate(rows, 1)
+        ]
+        yield dict(zip(layout, values[rows].T, strict=True)) | {"name": np.array(names)}
 
     def _layout_near(self, bounds: Bounds) -> Layout:
         """The likeliest layout, unless another puts the points many times nearer to `bounds`."""

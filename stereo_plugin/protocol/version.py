@@ -1,0 +1,3 @@
+"""The release, as records and reports state it."""
+
+VERSION = "0.2.0"
