@@ -104,10 +104,14 @@ class BlockBundle:
         return self.residuals_of(self.views)
 
     @property
-    def outliers(self) -> np.ndarray:
-        """The observations that miss by far more than most."""
-        lengths = np.linalg.norm(self.residuals, axis=1)
-        return ~(lengths < max(_OUTLIER_MEDIANS * np.nanmedian(lengths), _LEAST_OUTLIER_PX))
+    def outlier_limit(self) -> float:
+        """In the unit of `residuals`."""
+        usual = float(np.nanmedian(np.linalg.norm(self.residuals, axis=1)))
+        return max(_OUTLIER_MEDIANS * usual, _LEAST_OUTLIER_PX)
+
+    def within(self, limit: float) -> np.ndarray:
+        """The observations that miss by less."""
+        return np.linalg.norm(self.residuals, axis=1) < limit
 
     def residuals_of(self, views: Sequence[View]) -> np.ndarray:
         pixels = np.empty_like(self.tracks.pixels)

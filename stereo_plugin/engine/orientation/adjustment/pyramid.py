@@ -102,7 +102,7 @@ def without_outliers(
     """Adjusts all cameras and lenses, and drops the observations that still miss."""
     free = [*bundle.images, *bundle.lenses] if cameras_move else []
     bundle = bundle.adjusted((), (np.inf, scales[0])).adjusted(free, scales)
-    return replace(bundle, tracks=bundle.tracks.where(~bundle.outliers))
+    return replace(bundle, tracks=bundle.tracks.where(bundle.within(bundle.outlier_limit)))
 
 
 def _ties_most(tracks: TieTracks, tried: np.ndarray) -> bool:

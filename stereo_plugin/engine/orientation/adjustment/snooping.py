@@ -23,7 +23,7 @@ def without_moving_points(free: BlockBundle) -> BlockBundle:
 
     Free cameras bend to fit a drifting cloud, since no other point lies at its height.
     """
-    tracks, misses = free.tracks, as_given(free).outliers
+    tracks, misses = free.tracks, ~as_given(free).within(free.outlier_limit)
     is_at_fault = np.array([misses[rows].sum() > _MOST_MOVING * len(rows) for rows in free.rows])
     is_moving = np.isin(tracks.point, tracks.point[misses])
     is_moving &= ~np.isin(tracks.point, tracks.point[is_at_fault[tracks.image]])
