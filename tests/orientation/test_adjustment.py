@@ -165,9 +165,10 @@ def test_ground_control_places_the_block_and_check_points_test_it(
     control = control_file(survey, tmp_path / "gcp_list.txt")
     errors = {row: own | {"z": own["z"] + 47} for row, own in noise(2).items()}  # another datum
     values = oriented(images=town.frames, **spoilt(errors), control=control, check_points="P4")
-    assert np.abs(ground_errors(survey, town.frames, values["output"])).max() < 0.2
+    misses = np.abs(ground_errors(survey, town.frames, values["output"]))
+    assert misses[:, :2].max() < 0.1 and misses[:, 2].max() < 2 * QUARTER_PIXEL
     assert [each["role"] for each in values["control"]] == ["control"] * 4 + ["check"]
-    assert np.abs([each["residual_m"] for each in values["control"]]).max() < 0.2
+    assert np.abs([each["residual_m"] for each in values["control"]]).max() < 2 * QUARTER_PIXEL
     assert values["height_checked"]
     assert check.run(Check(images=town.frames, cameras=values["output"]), ignore).values[
         "orientation"

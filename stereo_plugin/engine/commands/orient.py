@@ -33,4 +33,4 @@ def run(job: Orient, report: Report) -> Result:
         **portable({"left_out": block.left_out_record, "calibration": block.calibration}, output),
     }
     wrote = Message("Wrote {count} cameras to {file}.", count=len(block.images), file=job.output)
-    return Result(values, [wrote, *result.lines, *result.warnings])
+    return Result(values, [wrote, *result.lines])

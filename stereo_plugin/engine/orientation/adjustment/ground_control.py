@@ -10,7 +10,7 @@ from ...formats.control import Control
 from ...formats.crs import metres_per_unit, transform_xy
 from ..report import PointResidual
 from .bundle import BlockBundle, PointPriors
-from .snooping import all_corrected
+from .snooping import PRIOR_UNDER_CONTROL, all_corrected
 from .tracks import TieTracks
 
 _SIGMA_M = 0.02  # of a surveyed point
@@ -46,7 +46,7 @@ def fit_to_control(
     priors = PointPriors.at(ties + np.arange(len(marks.points)), marks.points, _SIGMA_M * metre)
     joined = replace(bundle, tracks=TieTracks.joined([bundle.tracks, marks]))
     joined = joined.adjusted([*bundle.images, *bundle.lenses], (256, 64), priors)
-    joined = all_corrected(joined, priors)
+    joined = all_corrected(joined, priors, PRIOR_UNDER_CONTROL)
     return replace(joined, tracks=joined.tracks.where(joined.tracks.point < ties))
 
 

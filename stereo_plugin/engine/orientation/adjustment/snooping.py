@@ -14,6 +14,9 @@ _LEAST_LENS_GAIN = 0.1  # of the squared residuals
 _MOST_ROUNDS = 5
 _MOST_MOVING = 0.1  # of an image's tie points; if more miss, its camera is at fault
 _BLUNDER_PRIOR = 0.01  # the weight of the given camera, once that is known to be wrong
+# The weight of the given cameras beside control. With more, their positions keep their error of
+# scale; with less, a small block on LiDAR with few slopes drifts in plan.
+PRIOR_UNDER_CONTROL = 0.1
 _LEAST_SQUARES = [np.inf] * 3
 _SETTLING = (16, 4, 2, 1, 1, 1)  # pixels, for Cauchy's loss
 

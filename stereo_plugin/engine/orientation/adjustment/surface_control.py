@@ -21,7 +21,7 @@ from ..lidar.control import points_of
 from ..lidar.refusals import no_reference
 from .bundle import BlockBundle, PointPriors
 from .pyramid import TiedBlock, without_outliers
-from .snooping import all_corrected
+from .snooping import PRIOR_UNDER_CONTROL, all_corrected
 from .tracks import Search, TieTracks, images_at, measure_tracks
 
 _MOST_SITES = 16
@@ -32,9 +32,6 @@ _OFF_REFERENCE_PENALTY = 0.25  # so that no shift wins by moving nearly all poin
 # The reference's blur in cells, and the misfit in pixels at which a point counts half.
 _STAGES = (4, 8), (3, 4), (2, 2.5), (2, 2.5), (1, 1.5), (1, 1.5), (1, 1), (0.5, 1), (0.5, 0.7)
 _SIGMA_PX = 1.0
-# In the sharp stages. With more, the given positions keep their error of scale; with less, a
-# small block with few slopes drifts in plan.
-_CAMERA_PRIOR = 0.1
 _SMOOTH_PX, _AGREES_PX = 0.5, 1.5  # of parallax
 _FEWEST_POINTS, _FEWEST_BLOCKS, _LEAST_AGREEMENT = 100, 4, 0.5
 
@@ -54,8 +51,10 @@ def fit_to_surface(
     bundle = bundle.moved(_best_shift(bundle.tracks.points, sites.blurred(1), step))
     for blur, tolerance in _STAGES:
         priors = _on_surface(bundle.tracks.points, sites.blurred(blur), gsd, step, tolerance)
-        bundle = bundle.adjusted(bundle.images, (1,), priors, 1 if blur > 1 else _CAMERA_PRIOR)
-    bundle = all_corrected(bundle, priors, _CAMERA_PRIOR)
+        bundle = bundle.adjusted(
+            bundle.images, (1,), priors, 1 if blur > 1 else PRIOR_UNDER_CONTROL
+        )
+    bundle = all_corrected(bundle, priors, PRIOR_UNDER_CONTROL)
 
     points, site = bundle.tracks.points, sites.site_at(bundle.tracks.points)
     is_smooth = sites.known & (sites.roughness() < _SMOOTH_PX * step)
