@@ -65,6 +65,33 @@ def hide_folder(panel, folder):
         label.setText(label.text().replace("\N{ZERO WIDTH SPACE}", "").replace(f"{folder}/", ""))
 
 
+def products(guide):
+    from qgis.core import QgsPointXY, QgsProject
+    from qgis.PyQt.QtCore import QPoint, Qt
+    from qgis.PyQt.QtTest import QTest
+
+    panel, canvas = guide.dock.export, guide.iface.mapCanvas()
+    for name in ("contours", "ortho"):
+        panel.products[name].set_value(True)
+    yield from guide.run(panel, "products")
+    for group in QgsProject.instance().layerTreeRoot().findGroups():
+        group.setExpanded(False)
+    panel.edits.draw.click()
+    middle = canvas.extent().center()
+    for east, north in ((-12, -8), (10, -12), (15, 9), (-6, 13)):
+        corner = canvas.getCoordinateTransform().transform(
+            QgsPointXY(middle.x() + east, middle.y() + north)
+        )
+        QTest.mouseClick(
+            canvas.viewport(),
+            Qt.MouseButton.LeftButton,
+            pos=QPoint(*map(round, (corner.x(), corner.y()))),
+        )
+    panel.summary.display("")
+    panel.reveal(panel.edits)
+    yield from guide.shoot("products")
+
+
 def tour(iface, plugin, folder, pictures):
     guide = Guide(iface, plugin, folder, pictures)
     dock = guide.dock
@@ -77,6 +104,7 @@ def tour(iface, plugin, folder, pictures):
     yield from guide.shoot("reconstruct")
     yield from guide.run(dock.evaluate, "score")
     yield from guide.shoot("evaluate")
+    yield from products(guide)
     dock.learn.form["steps"].set_value(60)
     yield from guide.run(dock.learn, "learn")
     yield from guide.shoot("learn", dock)

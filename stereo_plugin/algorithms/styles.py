@@ -19,6 +19,7 @@ from qgis.core import (
 from ..paths import bundled
 from ..protocol.options import Job
 
+_SURFACE_COMMANDS = ("reconstruct", "export", "terrain")
 _waiting: list[_Styler] = []  # Processing does not keep a post-processor's Python object alive
 
 
@@ -67,7 +68,7 @@ def style_hillshade(layer: QgsRasterLayer) -> None:
 def style_on_loading(job: Job, values: dict[str, Any], context: QgsProcessingContext) -> None:
     """Styles the surface that a Processing dialog is about to load."""
     output = getattr(job, "output", "")
-    if job.command in ("reconstruct", "export") and context.willLoadLayerOnCompletion(output):
+    if job.command in _SURFACE_COMMANDS and context.willLoadLayerOnCompletion(output):
         _waiting.append(_Styler(values.get("height_range")))
         context.layerToLoadOnCompletionDetails(output).setPostProcessor(_waiting[-1])
 

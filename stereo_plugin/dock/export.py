@@ -13,19 +13,23 @@ from ..protocol.events import Result
 from ..protocol.jobs.export import Export
 from ..protocol.options import Job
 from ..translation import tr
+from . import editing
 from .fields import PathField
 from .form import Form, option_names
 from .panel import Panel
+from .products import Products, add_product
 from .results import add_surface
 from .session import Action, Session
-from .widgets import as_rich_text
+from .survey_check import SurveyCheck
+from .widgets import as_rich_text, group_box
 
 
 class ExportPanel(Panel):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, survey: SurveyCheck) -> None:
         super().__init__(session, tr("Export"))
         self._shifts: dict[str, list[float]] = {}
-        self.form = self.save_with_project("export", Form(session, Export, option_names(Export)))
+        own = option_names(Export) - editing.OPTIONS
+        self.form = self.save_with_project("export", Form(session, Export, own))
         self.output = PathField(QgsFileWidget.StorageMode.SaveFile)
         self.output.editor.setConfirmOverwrite(False)  # asked on exporting, also for typed names
         self.output.editor.setFilter(tr("GeoTIFF (*.tif);;All files (*)"))
@@ -33,10 +37,20 @@ class ExportPanel(Panel):
         self.form.add_extra("output", tr("Save as"), self.output)
         self.align = QCheckBox(tr("Apply the shift that Evaluate found"))
         self.form.main.addRow(self.align)
-        self.add(self.form, self.summary)
 
         export = Action("export", tr("Export"), self._jobs, self._show, self._missing)
         self.footer.addWidget(self.button(export))
+        self.edits = editing.EditBox(self, self.form, survey)
+        self.products = self.save_with_project("export_products", Products(session, survey))
+        make = Action(
+            "products",
+            tr("Make products"),
+            self._product_jobs,
+            self._show_product,
+            self._missing_for_products,
+        )
+        products = group_box(tr("Products"), self.products, self.button(make))
+        self.add(self.form, self.edits, products, self.summary)
         session.surface_made.connect(self.form["dsm"].set_value)
         session.shift_found.connect(self._shifts.__setitem__)
 
@@ -54,7 +68,7 @@ class ExportPanel(Panel):
         return "" if self.form["dsm"].value() else tr("Choose a DSM, or reconstruct one first.")
 
     def _jobs(self) -> list[Job]:
-        values = self.form.values(self.session.folder / "inputs")
+        values = self.form.values(self.session.folder / "inputs") | self.edits.values()
         if self.align.isChecked() and self._shift():
             values["shift"] = self._shift()
         if typed := self.output.value():
@@ -69,4 +83,22 @@ class ExportPanel(Panel):
         if not layers_showing([job.output], QgsProject.instance()):
             add_surface(job.output, result.values["height_range"])
         self.show_summary(result.summary)
+        self.reveal(self.summary)
+
+    def _missing_for_products(self) -> str:
+        return self._missing() or self.products.missing()
+
+    def _product_jobs(self) -> list[Job]:
+        """From the edited DSM, if there are edits."""
+        edit = self.edits.job()
+        if any(self.edits.values().values()):
+            return [edit, *self.products.jobs(edit.output)]
+        return self.products.jobs(edit.dsm)
+
+    def _show_product(self, job: Job, result: Result) -> None:
+        if isinstance(job, Export):
+            self.edits.show_result(job, result)
+        else:
+            add_product(job, result)
+            self.extend_summary(result.summary)
         self.reveal(self.summary)

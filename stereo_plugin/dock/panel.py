@@ -37,6 +37,7 @@ class Panel(QWidget):
         self.summary, self.problem, self.hint = Notice(), Notice(), Paragraph()
         self.footer = QHBoxLayout()
         self._warnings: list[str] = []
+        self._earlier_lines: list[Message] = []
         self._device = ""
 
         content = QWidget()
@@ -132,6 +133,11 @@ class Panel(QWidget):
         texts = dict.fromkeys(filter(None, [*map(localised, lines), *self._warnings, self._device]))
         self.summary.display("\n".join(texts), Tone.WARNING if self._warnings else tone)
 
+    def extend_summary(self, lines: list[Message]) -> None:
+        """For an action of several jobs."""
+        self._earlier_lines += lines
+        self.show_summary(self._earlier_lines)
+
     def reveal(self, widget: QWidget) -> None:
         """Scrolls a widget to the top, once the layout has made room for it."""
         bar = self._scroll.verticalScrollBar()
@@ -142,7 +148,7 @@ class Panel(QWidget):
 
     def _begin(self, key: str) -> None:
         if key in self.buttons:
-            self._warnings, self._device = [], ""
+            self._warnings, self._earlier_lines, self._device = [], [], ""
             self.clear_results()
 
     def _on_event(self, event: Event) -> None:

@@ -24,10 +24,11 @@ from . import images
 from .fields import PathField
 from .form import Form, option_names
 from .panel import Panel
+from .products import Products, add_product
 from .results import add_surface, use_as_terrain
 from .session import Action, Session
 from .survey_check import SurveyCheck
-from .widgets import Notice, as_rich_text, row_of
+from .widgets import Notice, as_rich_text, group_box, row_of
 
 _PREVIEW_PIXELS = 2e6
 _MOST_DOWNSCALE = 16
@@ -45,7 +46,8 @@ class ReconstructPanel(Panel):
         self.folder.changed.connect(self._use_folder)
         self.form.add_extra("folder", tr("Results folder"), self.folder)
         self.estimate = Notice()
-        self.add(self.form, self.estimate, self.summary)
+        self.products = self.save_with_project("products", Products(session, survey))
+        self.add(self.form, group_box(tr("Also make"), self.products), self.estimate, self.summary)
 
         whole = Action(
             "reconstruct", tr("Reconstruct"), self._jobs, self._show, survey.missing, resumable=True
@@ -75,7 +77,8 @@ class ReconstructPanel(Panel):
     def _jobs(self) -> list[Job]:
         output = self.session.new_path("dsm", ".tif")
         extras = self.form.outputs(output)
-        return [self._survey.job(Reconstruct, output=str(output), **extras)]
+        job = self._survey.job(Reconstruct, output=str(output), **extras)
+        return [job, *self.products.jobs(job.output, job.points)]
 
     def _missing_for_preview(self) -> str:
         return tr("Wait for the check.") if self._survey.is_checking() else self._survey.missing()
@@ -103,11 +106,14 @@ class ReconstructPanel(Panel):
             )
         self.show_summary(lines)
 
-    def _show(self, job: Reconstruct, result: Result) -> None:
+    def _show(self, job: Job, result: Result) -> None:
+        self.extend_summary(result.summary)
+        if not isinstance(job, Reconstruct):
+            add_product(job, result)
+            return
         values = result.values
         surface = add_surface(job.output, values["height_range"], values["quality"], job.points)
         use_as_terrain(surface)
-        self.show_summary(result.summary)
         self.session.surface_made.emit(surface)
         if self._survey.awaits_orientation():
             self._survey.check()

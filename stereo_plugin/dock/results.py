@@ -48,6 +48,10 @@ def new_group(name: str) -> QgsLayerTreeGroup:
     return QgsProject.instance().layerTreeRoot().insertGroup(0, name)
 
 
+def layer_group(layer: QgsMapLayer) -> QgsLayerTreeGroup:
+    return QgsProject.instance().layerTreeRoot().findLayer(layer).parent()
+
+
 def add_layer(
     layer: QgsMapLayer, group: QgsLayerTreeGroup, role: Role | None = None, shown: bool = True
 ) -> Any:

@@ -6,6 +6,7 @@ from enum import Enum
 from html import escape
 
 from qgis.core import QgsApplication
+from qgis.gui import QgsCollapsibleGroupBoxBasic
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtWidgets import (
     QHBoxLayout,
@@ -13,6 +14,7 @@ from qgis.PyQt.QtWidgets import (
     QPushButton,
     QSizePolicy,
     QToolButton,
+    QVBoxLayout,
     QWidget,
 )
 
@@ -80,6 +82,14 @@ def tool_button(face: str, purpose: str, act: Callable[[], object]) -> QToolButt
         button.setText(face)
     button.clicked.connect(lambda: act())
     return button
+
+
+def group_box(title: str, *widgets: QWidget) -> QgsCollapsibleGroupBoxBasic:
+    box = QgsCollapsibleGroupBoxBasic(title)
+    column = QVBoxLayout(box)
+    for widget in widgets:
+        column.addWidget(widget)
+    return box
 
 
 def row_of(*widgets: QWidget) -> QHBoxLayout:

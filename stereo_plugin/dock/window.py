@@ -43,7 +43,7 @@ class Dock(QgsDockWidget):
         model = self.reconstruct.form["model"]
         model.changed.connect(lambda: self.learn.form["model"].set_value(model.value()))
         self.evaluate = EvaluatePanel(self.session, self.survey)
-        self.export = ExportPanel(self.session)
+        self.export = ExportPanel(self.session, self.survey)
         self.panels = [self.images, self.reconstruct, self.learn, self.evaluate, self.export]
         self.status = Status(self.session)
 
@@ -94,6 +94,7 @@ class Dock(QgsDockWidget):
         self.survey.stop()
         self.setup.cancel()
         self.images.footprints.remove()
+        self.export.edits.tool.remove()
 
     def _leave_setup(self) -> None:
         self.pages.setCurrentIndex(0)

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from operator import methodcaller
 from pathlib import Path
-from typing import Any
 
 from ...protocol.events import Report, Result
 from ...protocol.jobs.orthophoto import Orthophoto
@@ -25,11 +24,6 @@ from ..formats.source_names import source_name
 from ..products.editing import moved
 from ..products.orthophoto.stage import nothing_seen, plan_mosaic, write_mosaic
 from .survey import block_of, images_of, orient_block, source_files
-
-# A table that the product wrote says all this itself.
-_IN_OWN_TABLE: dict[str, Any] = {"angle_unit": "auto"} | dict.fromkeys(
-    ["columns", "interior", "focal_length", "pixel_size", "principal_point", "distortion"]
-)
 
 
 def run(job: Orthophoto, report: Report) -> Result:
@@ -80,9 +74,7 @@ def _cameras_of(dsm: HeightRaster, job: Orthophoto, caller: Caller) -> tuple[Blo
     known = {*record.get("images", ()), *(each.get("image") for each in record.get("left_out", ()))}
     is_own_table = cameras.is_file() and sidecar_of(cameras).is_file()
     if is_own_table and known >= {source_name(image.source) for image in images}:
-        job = replace(job, cameras=str(cameras), **_IN_OWN_TABLE)
-        if not job.ortho_dem and ground.is_file():
-            job = replace(job, ortho_dem=str(ground))
+        job = job.with_oriented(cameras, ground)
         return block_of(job, images), job.cameras
     as_before = replace(job, downscale=record.get("downscale", job.downscale))
     block = orient_block(as_before, block_of(as_before, images), caller).result.block

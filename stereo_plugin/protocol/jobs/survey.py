@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
 
 from ..options import Kind, option
 from .calibration import CalibrationJob
 from .match import MatcherJob
+
+J = TypeVar("J", bound="SurveyJob")
 
 
 @dataclass(frozen=True)
@@ -166,6 +170,25 @@ class ImageryJob(MatcherJob):
 @dataclass(frozen=True)
 class SurveyJob(CalibrationJob, ImageryJob):
     """Images with their geometry, and what that may be fitted to."""
+
+    def with_oriented(self: J, cameras: Path, ground: Path) -> J:
+        """With the table that an earlier run wrote, taken as it is, and its `ground` if any."""
+        return replace(
+            self,
+            cameras=str(cameras),
+            ortho_dem=self.ortho_dem or (str(ground) if ground.is_file() else None),
+            angle_unit="auto",
+            columns=None,
+            interior=None,
+            focal_length=None,
+            pixel_size=None,
+            principal_point=None,
+            distortion=None,
+            calibrate_on=(),
+            control=None,
+            check_points=None,
+            adjust=False,
+        )
 
 
 @dataclass(frozen=True)
