@@ -3,7 +3,6 @@
 import argparse
 import os
 import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,6 +11,7 @@ import numpy as np
 from stereo_plugin.engine.core.grid import Grid
 from stereo_plugin.engine.formats.cog import CogWriter
 
+GRID_ORIGIN = 497000, 5420000
 CASES = {
     "copy": [],
     "fill": ["--fill"],
@@ -19,11 +19,11 @@ CASES = {
 }
 
 
-def write_dsm(path: Path, size: int) -> None:
+def write_dsm(path: Path, size: int, record: dict | None = None) -> None:
     """Noisy ground with a block of houses every 40 m, each with a hole along one wall."""
-    grid = Grid((497000, 0.25, 0, 5420000, 0, -0.25), size, size, "EPSG:25832")
+    grid = Grid((GRID_ORIGIN[0], 0.25, 0, GRID_ORIGIN[1], 0, -0.25), size, size, "EPSG:25832")
     random = np.random.default_rng(0)
-    with CogWriter(path, grid) as writer:
+    with CogWriter(path, grid, record=record) as writer:
         for tile in grid.window.tiles(1024):
             x, y = grid.subgrid(tile).centres()
             heights = 300 + 20 * np.sin(x / 200) + random.normal(0, 0.1, tile.shape)
@@ -33,13 +33,12 @@ def write_dsm(path: Path, size: int) -> None:
 
 
 def measure(arguments: list[str]) -> tuple[float, float]:
-    """Seconds and peak megabytes of the whole command."""
+    """CPU seconds and peak megabytes of the whole command."""
     command = [sys.executable, str(Path(sys.executable).with_name("stereo-dsm")), *arguments]
-    start = time.perf_counter()
     _, status, usage = os.wait4(os.posix_spawn(sys.executable, command, os.environ), 0)
     if status:
-        raise SystemExit("The export failed.")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+        raise SystemExit("The command failed.")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def main() -> None:
@@ -51,7 +50,7 @@ def main() -> None:
         write_dsm(dsm, size)
         for name, options in CASES.items():
             seconds, megabytes = measure(["export", str(dsm), "-o", str(output), *options])
-            print(f"{name}: {size**2 / 1e6:.0f} Mpx in {seconds:.1f} s, {megabytes:.0f} MB")
+            print(f"{name}: {size**2 / 1e6:.0f} Mpx in {seconds:.1f} CPU s, {megabytes:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -20,7 +20,6 @@ from qgis.core import (
 from qgis.gui import QgsCollapsibleGroupBoxBasic
 from qgis.PyQt.QtWidgets import QPushButton, QVBoxLayout
 
-from ..algorithms.loaded_layers import layers_showing
 from ..protocol.events import Failure, Result
 from ..protocol.jobs.export import Export
 from ..protocol.jobs.reconstruct import Reconstruct
@@ -30,7 +29,6 @@ from ..translation import tr
 from .drawing import PolygonTool
 from .form import Form
 from .panel import Panel
-from .results import add_surface
 from .session import Action
 from .survey_check import SurveyCheck
 from .widgets import Paragraph, row_of
@@ -43,7 +41,9 @@ _PATCH_PAIRS = 12
 
 
 class EditBox(QgsCollapsibleGroupBoxBasic):
-    def __init__(self, panel: Panel, export: Form, survey: SurveyCheck) -> None:
+    def __init__(
+        self, panel: Panel, export: Form, survey: SurveyCheck, show: Callable[[Job, Result], None]
+    ) -> None:
         """`export` is the form that holds the DSM."""
         super().__init__(tr("Edit"))
         self._panel, self._session, self._export, self._survey = (
@@ -69,7 +69,7 @@ class EditBox(QgsCollapsibleGroupBoxBasic):
             ("undo", tr("Undo"), self._undo, self._missing_to_undo),
         ]
         *buttons, undo = (
-            panel.button(Action(key, label, jobs, self.show_result, missing))
+            panel.button(Action(key, label, jobs, show, missing))
             for key, label, jobs, missing in edits
         )
         column = QVBoxLayout(self)
@@ -94,12 +94,6 @@ class EditBox(QgsCollapsibleGroupBoxBasic):
         fill = {name: self._export[name].value() for name in ("fill", "max_hole")}
         files = {"dsm": dsm, "output": self._outputs[dsm]}
         return Export.from_values(self.values() | fill | files)
-
-    def show_result(self, job: Job, result: Result) -> None:
-        if isinstance(job, Export):
-            if not layers_showing([job.output], QgsProject.instance()):
-                add_surface(job.output, result.values["height_range"])
-            self._panel.extend_summary(result.summary)
 
     def _dsm(self) -> str:
         return self._export["dsm"].job_values("dsm", None)["dsm"]

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from qgis.core import QgsProject
 from qgis.gui import QgsFileWidget
 from qgis.PyQt.QtWidgets import QCheckBox
 
-from ..algorithms.loaded_layers import layers_showing
 from ..protocol.events import Result
 from ..protocol.jobs.export import Export
 from ..protocol.options import Job
@@ -18,7 +16,6 @@ from .fields import PathField
 from .form import Form, option_names
 from .panel import Panel
 from .products import Products, add_product
-from .results import add_surface
 from .session import Action, Session
 from .survey_check import SurveyCheck
 from .widgets import as_rich_text, group_box
@@ -40,13 +37,13 @@ class ExportPanel(Panel):
 
         export = Action("export", tr("Export"), self._jobs, self._show, self._missing)
         self.footer.addWidget(self.button(export))
-        self.edits = editing.EditBox(self, self.form, survey)
+        self.edits = editing.EditBox(self, self.form, survey, self._show_edit)
         self.products = self.save_with_project("export_products", Products(session, survey))
         make = Action(
             "products",
             tr("Make products"),
             self._product_jobs,
-            self._show_product,
+            self._show,
             self._missing_for_products,
         )
         products = group_box(tr("Products"), self.products, self.button(make))
@@ -79,11 +76,14 @@ class ExportPanel(Panel):
             return []
         return [Export.from_values(values | self.form.outputs(output) | {"output": str(output)})]
 
-    def _show(self, job: Export, result: Result) -> None:
-        if not layers_showing([job.output], QgsProject.instance()):
-            add_surface(job.output, result.values["height_range"])
-        self.show_summary(result.summary)
+    def _show(self, job: Job, result: Result) -> None:
+        self._show_edit(job, result)
         self.reveal(self.summary)
+
+    def _show_edit(self, job: Job, result: Result) -> None:
+        """Without scrolling, so that the next edit's buttons stay where they are."""
+        add_product(job, result)
+        self.extend_summary(result.summary)
 
     def _missing_for_products(self) -> str:
         return self._missing() or self.products.missing()
@@ -94,11 +94,3 @@ class ExportPanel(Panel):
         if any(self.edits.values().values()):
             return [edit, *self.products.jobs(edit.output)]
         return self.products.jobs(edit.dsm)
-
-    def _show_product(self, job: Job, result: Result) -> None:
-        if isinstance(job, Export):
-            self.edits.show_result(job, result)
-        else:
-            add_product(job, result)
-            self.extend_summary(result.summary)
-        self.reveal(self.summary)

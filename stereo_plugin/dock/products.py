@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from qgis.core import QgsLineSymbol, QgsVectorLayer
+from qgis.core import QgsLineSymbol, QgsProject, QgsVectorLayer
 
+from ..algorithms.loaded_layers import layers_showing
 from ..algorithms.styles import style_ramp
 from ..protocol.events import Result
+from ..protocol.jobs.export import Export
 from ..protocol.jobs.orthophoto import Orthophoto
 from ..protocol.jobs.terrain import Terrain
 from ..protocol.options import Job
@@ -18,12 +20,21 @@ from .results import Role, add_layer, add_point_cloud, add_surface, layer_group,
 from .session import Session
 from .survey_check import SurveyCheck
 
+_SUFFIXES = {"contours": ".gpkg"}
+
 
 class Products(Form):
     def __init__(self, session: Session, survey: SurveyCheck) -> None:
-        super().__init__(session, Terrain, {"heights", "contours"})
+        super().__init__(session, Terrain, ())
         self._survey = survey
-        for name, label in (("terrain", tr("Terrain")), ("ortho", tr("Orthophoto"))):
+        labels = {
+            "filled": tr("Filled DSM"),
+            "terrain": tr("Terrain"),
+            "heights": tr("Heights above ground"),
+            "contours": tr("Contours"),
+            "ortho": tr("Orthophoto"),
+        }
+        for name, label in labels.items():
             self.add_extra(name, label, FlagField(label))
 
     def missing(self) -> str:
@@ -33,25 +44,40 @@ class Products(Form):
 
     def jobs(self, dsm: str, points: str | None = None) -> list[Job]:
         """Heights and contours bring the terrain along."""
+        paths = {
+            name: str(
+                self._session.new_path(f"{Path(dsm).stem}_{name}", _SUFFIXES.get(name, ".tif"))
+            )
+            for name in self.fields
+        }
+        ticked = {name: path for name, path in paths.items() if self[name].value()}
         jobs: list[Job] = []
-        stem = Path(dsm).stem
-        terrain = self._session.new_path(f"{stem}_terrain", ".tif")
-        if (extras := self.outputs(terrain)) or self["terrain"].value():
+        if "filled" in ticked:
+            jobs.append(Export(dsm=dsm, output=paths["filled"], fill=True))
+        if ticked.keys() & {"terrain", "heights", "contours"}:
+            heights, contours = ticked.get("heights"), ticked.get("contours")
             jobs.append(
-                Terrain.from_values({"dsm": dsm, "output": str(terrain), "points": points} | extras)
+                Terrain(
+                    dsm=dsm,
+                    output=paths["terrain"],
+                    heights=heights,
+                    contours=contours,
+                    points=points,
+                )
             )
-        if self["ortho"].value():
-            output = str(self._session.new_path(f"{stem}_ortho", ".tif"))
+        if "ortho" in ticked:
             # Water that is kept out of the DSM belongs in the picture.
-            jobs.append(
-                self._survey.job(Orthophoto, dsm=dsm, output=output, resolution=None, exclude=None)
-            )
+            own = {"dsm": dsm, "output": paths["ortho"], "resolution": None, "exclude": None}
+            jobs.append(self._survey.job(Orthophoto, **own))
         return jobs
 
 
 def add_product(job: Job, result: Result) -> None:
     if isinstance(job, Orthophoto):
         add_layer(raster(job.output), new_group(Path(job.output).stem), Role.PICTURE)
+    elif isinstance(job, Export):
+        if not layers_showing([job.output], QgsProject.instance()):
+            add_surface(job.output, result.values["height_range"])
     elif isinstance(job, Terrain):
         group = layer_group(add_surface(job.output, result.values["height_range"]))
         if job.heights:

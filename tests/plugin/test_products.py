@@ -77,7 +77,7 @@ def test_ticked_products_are_made_and_a_spot_is_matched_again(
     for name in ("contours", "heights", "ortho"):
         dock.reconstruct.products[name].set_value(True)
     analyst.run(dock.reconstruct, "reconstruct")
-    for name in ("terrain", "terrain_heights", "terrain_contours", "ortho"):
+    for name in ("terrain", "heights", "contours", "ortho"):
         (layer,) = project.mapLayersByName(f"dsm_{name}")
         assert layer.isValid()
     assert "dsm.tif" in dock.reconstruct.summary.text().replace("\N{ZERO WIDTH SPACE}", "")
