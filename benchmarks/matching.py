@@ -22,8 +22,10 @@ def timed_pair() -> Pair:
 
 
 def disparity_of(matcher: Matcher, pair: Pair, **options: int) -> np.ndarray:
-    images = map(torch.from_numpy, (pair.left, pair.right))
-    return matcher.match(*images, pair.search, **options).disparity.cpu().numpy()
+    """As the command `match` finds it."""
+    left, right = map(torch.from_numpy, (pair.left, pair.right))
+    right = matcher.align_rows(left, right, pair.search)
+    return matcher.match(left, right, pair.search, **options).disparity.cpu().numpy()
 
 
 def score_of(matcher: Matcher, pairs: list[Pair]) -> Score:

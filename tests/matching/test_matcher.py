@@ -132,3 +132,12 @@ def test_a_few_rows_have_no_range_to_find():
 def test_an_impossible_range_is_refused(matcher, search):
     with pytest.raises(UserError, match="cannot be searched"):
         matcher.match(*shifted_pair(0), search)
+
+
+def test_the_fused_baseline_matches_as_its_definition():
+    matcher = Matcher.load("sgm", "cpu")
+    images = torch.from_numpy(aerial_pair(2_000_002, (64, 160)).images)
+    images[0, :9, :20] = torch.nan
+    plain = Matcher(matcher.model, matcher.device, Backend())
+    ours, theirs = (each.match(*images, (-5, 60)).disparity for each in (matcher, plain))
+    assert torch.isclose(ours, theirs, 0, 0.05, equal_nan=True).float().mean() > 0.99

@@ -25,6 +25,7 @@ def run(job: Match, report: Report) -> Result:
         left, right = read_pair(*images)
         matcher = Matcher.load(job.model, job.device, report)
         search = job.range or matcher.find_range(left, right)
+        right = matcher.align_rows(left, right, search)
         matches = matcher.match(
             left, right, search, lambda *share: report(Progress(Message("Matching"), *share))
         )

@@ -19,6 +19,7 @@ from .features import moments
 from .memory import is_out_of_memory
 from .model_file import read_model
 from .network import Network
+from .row_alignment import measure_y_parallax, without_y_parallax
 from .search_range import find_range
 from .tiling import MatchTile, plan_tiles
 
@@ -56,6 +57,11 @@ class Matcher:
 
     def find_range(self, left: Tensor, right: Tensor) -> tuple[int, int]:
         return find_range(self.match, left, right)
+
+    def align_rows(self, left: Tensor, right: Tensor, search: tuple[int, int]) -> Tensor:
+        """`right` without the y-parallax that a few strips show; itself if they show none."""
+        parallax = measure_y_parallax(self.match, left, right, search)
+        return without_y_parallax(right, parallax) if parallax else right
 
     @torch.no_grad()
     def match(

@@ -11,7 +11,8 @@ from torch import nn
 
 from ...paths import bundled
 from ...protocol.messages import UserError
-from .architecture import SGM, Architecture
+from .architecture import Architecture
+from .census_sgm import CensusSgm
 from .cnn_crf import CnnCrf
 from .network import Network
 
@@ -52,7 +53,7 @@ def write_model(path: Path, model: Network, record: dict[str, Any]) -> None:
 def read_model(name: str) -> StoredModel:
     path = model_path(name)
     if path is None:
-        return StoredModel(CnnCrf(SGM), {})
+        return StoredModel(CensusSgm(), {})
     if not path.is_file():
         raise UserError(
             "no_model",

@@ -1,5 +1,7 @@
 """Turns a CRF's beliefs into sub-pixel disparities and confidence, on the next finer grid."""
 
+from functools import reduce
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -42,12 +44,26 @@ class Parabola(nn.Module):
         below, best, above, _ = peak.beliefs.unbind(1)
         step = (below - above) / (2 * (below + above - 2 * best).clamp(min=1e-3))
         interior = peak.labels[:, 2] - peak.labels[:, 0] == 2
-        disparity = neighbours(peak.labels[:, 1] + step * interior, _RING).median(1).values
+        disparity = _median_of_nine(peak.labels[:, 1] + step * interior)
         logit = 4 * (_LEFT_RIGHT_TOLERANCE - left_right_mismatch(disparity.detach()).abs())
         disparity, logit = disparity[:views], logit[:views].clamp(min=-8)
         if self.stride == 1:
             return Prediction(disparity, logit)
         return Prediction(2 * doubled(disparity), doubled(logit))
+
+
+def _median_of_nine(maps: Tensor) -> Tensor:
+    """Of each 3 x 3, by comparisons alone, which is several times as fast as `median`."""
+
+    def ordered(a: Tensor, b: Tensor, c: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        low, high = torch.minimum(a, b), torch.maximum(a, b)
+        return torch.minimum(low, c), c.clamp(low, high), torch.maximum(high, c)
+
+    rows = functional.pad(maps, (1,) * 4, mode="replicate").unfold(1, 3, 1).unbind(3)
+    lows, middles, highs = (each.unfold(2, 3, 1).unbind(3) for each in ordered(*rows))
+    return ordered(reduce(torch.maximum, lows), ordered(*middles)[1], reduce(torch.minimum, highs))[
+        1
+    ]
 
 
 class Refiner(nn.Module):

@@ -5,10 +5,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .. import features, layers, refinement
+from .. import census_sgm, features, layers, refinement
+from ..pairwise import CrfWeights
 from ..replaceable import Replacements
-from . import numba_convolution, numba_planes
+from . import numba_census, numba_convolution, numba_planes
 from .simd import WIDE
+from .torch_backend import Backend, Peak
 
 # What Winograd's F(4, 3) makes of three weights, at the points 0, 1, -1, 2, -2 and infinity.
 _SPREAD = torch.tensor([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]])
@@ -73,6 +75,17 @@ def _enlarged(disparity: Tensor, logits: Tensor) -> Tensor:
     return out
 
 
+def _census_peaks(
+    images: Tensor, weights: CrfWeights, lowest: int, count: int, backend: Backend
+) -> Peak:
+    """Without the runner-up and the scores, which a parabola does not need."""
+    labels, beliefs = images.new_zeros((2, len(images), 4, *images.shape[1:]))
+    penalties = (numba_census.BIT * weights.penalties).round_().short().contiguous().numpy()
+    found = labels.numpy(), beliefs.numpy()
+    numba_census.peaks(images.contiguous().numpy(), penalties, lowest, count, *found)
+    return Peak(labels, beliefs.div_(numba_census.BIT), images.new_empty(0))
+
+
 def _pixels(maps: Tensor) -> np.ndarray:
     return maps.permute(0, 2, 3, 1).contiguous().numpy()
 
@@ -83,6 +96,7 @@ def _planes(maps: Tensor) -> np.ndarray:
 
 
 REPLACEMENTS: Replacements = {
+    census_sgm.census_peaks: _census_peaks,
     layers.convolve: _convolve,
     layers.add_doubled: _add_doubled,
     features.block_means: _block_means,

@@ -8,7 +8,7 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numpy.typing import NDArray
 
-from .simd import WIDE, emit_load, emit_splat, emit_store, operation, vector_type
+from .simd import WIDE, emit_load, emit_splat, emit_store, operation
 
 PIXELS = 12
 _HAS_AVX512 = "+avx512f" in (config.CPU_FEATURES or get_host_cpu_features())  # type: ignore[attr-defined]
@@ -24,7 +24,7 @@ def _product(pixels: int, vectors: int) -> Any:
             for each in cgutils.unpack_tuple(builder, addresses)
         )
         terms, step, outputs = cgutils.unpack_tuple(builder, sizes)
-        zero = vector_type(WIDE)(None)
+        zero = ir.VectorType(ir.FloatType(), WIDE)(None)
         signature = ir.FunctionType(zero.type, [zero.type] * 3)
         fused = cgutils.get_or_insert_function(builder.module, signature, "llvm.fmuladd.v16f32")
         cells = [(pixel, lane * WIDE) for pixel in range(pixels) for lane in range(vectors)]

@@ -1,4 +1,4 @@
-"""SIMD for numba: 8 or 16 float32 values as one, which LLVM keeps in vector registers.
+"""SIMD for numba: 8 or 16 float32 values, or 16 int16, as one, which LLVM keeps in vector registers.
 
 Loops over so few labels or channels are too short for LLVM to vectorise by itself. Arrays are flat
 and contiguous, and offsets are not checked.
@@ -13,26 +13,22 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-WIDTH, WIDE = 8, 16
+WIDTH, WIDE, SHORTS = 8, 16, 16
 _INDEX = ir.IntType(32)
 # For the functions of inner loops: they allocate nothing, so need not count references to arrays.
 leaf = njit(_nrt=False, forceinline=True)  # type: ignore[call-overload]
 
 
 class _SimdType(types.Type):
-    def __init__(self, width: int) -> None:
-        self.width = width
-        super().__init__(f"Simd{width}")
-
-
-def vector_type(width: int) -> Any:
-    return ir.VectorType(ir.FloatType(), width)
+    def __init__(self, width: int, element: Any = ir.FloatType()) -> None:  # noqa: B008
+        self.vector = ir.VectorType(element, width)
+        super().__init__(f"Simd{self.vector}")
 
 
 @register_model(_SimdType)
 class _SimdModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, vector_type(numba_type.width))
+        super().__init__(manager, numba_type, numba_type.vector)
 
 
 def operation(result: Any, emit: Callable[..., Any], *accepted: Any) -> Any:
@@ -65,19 +61,21 @@ def operation(result: Any, emit: Callable[..., Any], *accepted: Any) -> Any:
 
 
 def _address(builder: Any, data: Any, offset: Any, width: int) -> Any:
-    return builder.bitcast(builder.gep(data, [offset]), vector_type(width).as_pointer())
+    return builder.bitcast(
+        builder.gep(data, [offset]), ir.VectorType(data.type.pointee, width).as_pointer()
+    )
 
 
 def emit_load(builder: Any, data: Any, offset: Any, width: int) -> Any:
-    return builder.load(_address(builder, data, offset, width), align=4)
+    return builder.load(_address(builder, data, offset, width), align=2)
 
 
 def emit_store(builder: Any, data: Any, offset: Any, value: Any) -> None:
-    builder.store(value, _address(builder, data, offset, value.type.count), align=4)
+    builder.store(value, _address(builder, data, offset, value.type.count), align=2)
 
 
 def emit_splat(builder: Any, value: Any, width: int) -> Any:
-    first = builder.insert_element(vector_type(width)(None), value, _INDEX(0))
+    first = builder.insert_element(ir.VectorType(value.type, width)(None), value, _INDEX(0))
     return _shuffle(builder, first, lambda lane: 0)
 
 
@@ -86,8 +84,22 @@ def _shuffle(builder: Any, value: Any, source: Callable[[int], int], width: int 
     return builder.shuffle_vector(value, value, ir.VectorType(_INDEX, len(order))(order))
 
 
+def _is_float(vector: Any) -> bool:
+    return vector.type.element == ir.FloatType()
+
+
+def _compare(builder: Any, relation: str, a: Any, b: Any) -> Any:
+    return (builder.fcmp_ordered if _is_float(a) else builder.icmp_signed)(relation, a, b)
+
+
+def _differing_bits(builder: Any, a: Any, b: Any) -> Any:
+    signature = ir.FunctionType(a.type, [a.type])
+    count = cgutils.get_or_insert_function(builder.module, signature, f"llvm.ctpop.v{SHORTS}i16")
+    return builder.call(count, [builder.xor(a, b)])
+
+
 def _where_less(builder: Any, a: Any, b: Any, value: Any, other: Any) -> Any:
-    return builder.select(builder.fcmp_ordered("<", a, b), value, other)
+    return builder.select(_compare(builder, "<", a, b), value, other)
 
 
 def _lesser(builder: Any, a: Any, b: Any) -> Any:
@@ -98,21 +110,21 @@ def _greater(builder: Any, a: Any, b: Any) -> Any:
     return _where_less(builder, b, a, a, b)
 
 
-def _folded(combine: Callable[..., Any]) -> Any:
+def _folded(combine: Callable[..., Any], result: Any = types.float32) -> Any:
     def emit(builder: Any, value: Any) -> Any:
         for distance in (8, 4, 2, 1)[value.type.count == WIDTH :]:
             value = combine(builder, value, _shuffle(builder, value, distance.__xor__))
         return builder.extract_element(value, _INDEX(0))
 
-    return operation(types.float32, emit, None)
+    return operation(result, emit, None)
 
 
 def _where_equal(builder: Any, a: Any, b: Any, value: Any) -> Any:
-    return builder.select(builder.fcmp_ordered("==", a, b), value, value.type(None))
+    return builder.select(_compare(builder, "==", a, b), value, value.type(None))
 
 
 def _first_equal(builder: Any, a: Any, b: Any) -> Any:
-    bits = builder.bitcast(builder.fcmp_ordered("==", a, b), ir.IntType(a.type.count))
+    bits = builder.bitcast(_compare(builder, "==", a, b), ir.IntType(a.type.count))
     return builder.zext(builder.cttz(bits, ir.IntType(1)(0)), ir.IntType(64))
 
 
@@ -143,15 +155,17 @@ def _transpose(builder: Any, source: Any, reading: Any, target: Any, writing: An
         emit_store(builder, target, at, row)
 
 
-def _sources(width: int) -> tuple[Any, Any]:
-    kind = _SimdType(width)
+def _sources(kind: _SimdType, number: Any) -> tuple[Any, Any]:
+    width = kind.vector.count
     return (
         operation(kind, lambda builder, *at: emit_load(builder, *at, width), None, types.intp),  # type: ignore[call-arg]
-        operation(kind, lambda builder, value: emit_splat(builder, value, width), types.float32),
+        operation(kind, lambda builder, value: emit_splat(builder, value, width), number),
     )
 
 
-(load, splat), (load_wide, splat_wide) = _sources(WIDTH), _sources(WIDE)
+load, splat = _sources(_SimdType(WIDTH), types.float32)
+load_wide, splat_wide = _sources(_SimdType(WIDE), types.float32)
+load_shorts, splat_shorts = _sources(_SimdType(SHORTS, ir.IntType(16)), types.int16)
 store = operation(types.void, emit_store, None, types.intp, None)
 prefetch = operation(types.void, _prefetch, None, types.intp)  # harmless beyond the array
 _PAIR = types.UniTuple(types.intp, 2)  # where the first of eight rows starts, and the step
@@ -163,7 +177,8 @@ lesser, greater = (operation(None, emit, None, None) for emit in (_lesser, _grea
 at_most = operation(
     None, lambda b, v, top: _lesser(b, v, emit_splat(b, top, v.type.count)), None, types.float32
 )
-least = _folded(_lesser)
+least, least_short = _folded(_lesser), _folded(_lesser, types.int16)
+differing_bits = operation(None, _differing_bits, None, None)
 total = _folded(ir.IRBuilder.fadd)
 where_equal = operation(None, _where_equal, None, None, None)  # 0 elsewhere
 where_less = operation(None, _where_less, None, None, None, None)
@@ -176,7 +191,9 @@ def _define(symbol: Any, instruction: str) -> None:
 
     def emit(builder: Any, a: Any, b: Any) -> Any:
         b = b if b.type == a.type else emit_splat(builder, b, a.type.count)
-        return getattr(builder, instruction)(a, b, flags=["contract"])
+        if _is_float(a):
+            return getattr(builder, f"f{instruction}")(a, b, flags=["contract"])
+        return getattr(builder, instruction)(a, b)
 
     def implementation(a, b):  # type: ignore[no-untyped-def]  # numba compares the signatures
         if not isinstance(a, _SimdType):
@@ -188,6 +205,6 @@ def _define(symbol: Any, instruction: str) -> None:
     overload(symbol)(implementation)
 
 
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
+_define(operator.add, "add")
+_define(operator.sub, "sub")
+_define(operator.mul, "mul")
