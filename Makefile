@@ -45,7 +45,7 @@ bench: env $(PEERS)
 	$(PYTHON) -m benchmarks.matching
 
 train: env
-	$(PYTHON) -m scripts.train
+	$(PYTHON) -m scripts.train $(ARGS)
 
 package: env
 	$(PYTHON) -m scripts.package dist

@@ -5,8 +5,8 @@ import time
 from dataclasses import replace
 
 from scripts.pairs import SCORING_SETS, read_set
-from scripts.train import Phase
-from scripts.training_data import training_pairs
+from scripts.train import Schedule
+from scripts.training_data import TrainingPairs
 from stereo_plugin.engine.learning.supervised import SupervisedObjective
 from stereo_plugin.engine.learning.trainer import Trainer, TrainingBudget
 from stereo_plugin.engine.matching.cnn_crf import CnnCrf
@@ -48,12 +48,12 @@ def variant(shipped: Matcher, changes: dict) -> Matcher:
 
 
 def main(model: str, steps: int) -> None:
-    shipped, pairs, rows = Matcher.load(model, "cpu"), training_pairs(), []
+    shipped, pairs, rows = Matcher.load(model, "cpu"), TrainingPairs(), []
     sets = [read_set(name) for name in SCORING_SETS]
     for name, (changes, rate) in _VARIANTS.items():
         matcher = variant(shipped, changes)
         if rate:
-            trainer = Trainer(matcher, Phase(steps, rate).optimiser(), (0,))
+            trainer = Trainer(matcher, Schedule(steps, rate).optimiser(), (0,))
             for key, parameter in matcher.model.named_parameters():
                 parameter.requires_grad = ".pairwise." in key
             list(trainer.run(SupervisedObjective(pairs), TrainingBudget(steps), time.monotonic))

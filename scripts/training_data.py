@@ -1,52 +1,97 @@
 """What the shipped models learn from, and the validation pairs that they never see."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
+from PIL import Image
+from scipy import ndimage
 
-from scripts.pairs import Pair, read_set
+from scripts.pairs import DATA, Pair, read_set
 from stereo_plugin.engine.learning.augmentation import degraded, with_y_parallax
+from stereo_plugin.engine.synthetic.draped import draped_pair
 from stereo_plugin.engine.synthetic.pairs import StereoPair, aerial_pair, clutter_pair
 
 CACHE = Path(__file__).resolve().parents[1] / "build" / "training"
 _HELD_OUT = ("Art", "Laundry", "Monopoly", "Teddy")
-_GENERATED = {aerial_pair: 360, clutter_pair: 500}
+_SCENES = {"town": 1600, "room": 1300, "autzen": 500, "terrain": 500}
 _SHAPE = (320, 512)
-_MIDDLEBURY_REPEATS = 11  # makes it about a quarter of all crops
+_MIDDLEBURY_REPEATS = 28  # makes it about a sixth of all crops
 _VALIDATION_SEEDS = range(10**6, 10**6 + 12)
 
 
-def training_pairs() -> list[StereoPair]:
-    real = [_both_views(p) for p in read_set("middlebury-train") if p.name not in _HELD_OUT]
-    textures = [pair.images[0] for pair in real]
-    generated = [
-        _generated(make, seed, textures)
-        for make, count in _GENERATED.items()
-        for seed in tqdm(range(count), make.__name__, delay=5, mininterval=10)
-    ]
-    return real * _MIDDLEBURY_REPEATS + generated
+class TrainingPairs(Sequence):
+    """Real and generated pairs. A scene is rendered when it is first drawn, and kept on disk."""
+
+    def __init__(self) -> None:
+        self._real = list(_middlebury()) * _MIDDLEBURY_REPEATS
+        self._scenes = [(kind, seed) for kind, count in _SCENES.items() for seed in range(count)]
+
+    def __len__(self) -> int:
+        return len(self._scenes) + len(self._real)
+
+    def __getitem__(self, index: int) -> StereoPair:
+        if index < len(self._scenes):
+            return _scene(*self._scenes[index])
+        return self._real[index - len(self._scenes)]
 
 
 def validation_sets() -> dict[str, list[Pair]]:
+    """Autzen is left out, since new views of it would show ground that training has seen."""
     sets = {"middlebury": [p for p in read_set("middlebury-train") if p.name in _HELD_OUT]}
-    for make in _GENERATED:
-        sets[make.__name__] = [_photographed(_generated(make, s, []), s) for s in _VALIDATION_SEEDS]
+    for kind in ("town", "room", "terrain"):
+        sets[kind] = [_photographed(_scene(kind, seed), seed) for seed in _VALIDATION_SEEDS]
     return sets
 
 
-def _generated(
-    make: Callable[..., StereoPair], seed: int, textures: list[np.ndarray]
-) -> StereoPair:
-    path = CACHE / f"{make.__name__}_{seed}.npy"
+def _scene(kind: str, seed: int) -> StereoPair:
+    path = CACHE / f"{kind}_{seed}.npy"
     if not path.exists():
-        pair = make(seed, _SHAPE, textures)
+        pair = _render(kind, seed)
         CACHE.mkdir(parents=True, exist_ok=True)
-        draft = path.with_suffix(".draft.npy")
+        draft = path.with_suffix(f".{os.getpid()}.npy")
         np.save(draft, np.stack([pair.images, pair.disparity, pair.visible], dtype=np.float16))
         draft.replace(path)
-    return StereoPair(*np.load(path))
+    return StereoPair(*np.load(path, "r"))
+
+
+def _render(kind: str, seed: int) -> StereoPair:
+    validating = seed in _VALIDATION_SEEDS
+    chips = _naip()[: len(_VALIDATION_SEEDS)] if validating else _naip()[len(_VALIDATION_SEEDS) :]
+    if kind == "autzen":
+        return draped_pair(seed, _SHAPE, *_autzen())
+    if kind == "terrain":
+        return draped_pair(seed, _SHAPE, chips[seed % len(chips)])
+    indoor = [] if validating else [pair.images[0] for pair in _middlebury()]
+    aerial = [chip[..., 1] for chip in chips]
+    if kind == "town":
+        return aerial_pair(seed, _SHAPE, aerial + 3 * indoor)
+    return clutter_pair(seed, _SHAPE, aerial + 15 * indoor)
+
+
+@cache
+def _middlebury() -> list[StereoPair]:
+    return [_both_views(p) for p in read_set("middlebury-train") if p.name not in _HELD_OUT]
+
+
+@cache
+def _naip() -> list[np.ndarray]:
+    return [_colours(path) for path in sorted((DATA / "textures" / "naip").glob("*.jpg"))]
+
+
+@cache
+def _autzen() -> tuple[np.ndarray, np.ndarray]:
+    """The orthophoto at 1 ft, and its surface in feet, from cells of 2 ft with gaps filled."""
+    cells = np.array(Image.open(DATA / "textures" / "autzen_dsm.tif"))
+    nearest = ndimage.distance_transform_edt(np.isnan(cells), None, False, True)
+    heights = cells[tuple(nearest)].repeat(2, 0).repeat(2, 1)
+    return _colours(DATA / "textures" / "autzen.jpg")[: len(heights)], heights
+
+
+def _colours(path: Path) -> np.ndarray:
+    return np.array(Image.open(path).convert("RGB")) / np.float32(255)
 
 
 def _photographed(pair: StereoPair, seed: int) -> Pair:

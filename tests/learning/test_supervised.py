@@ -6,6 +6,8 @@ import pytest
 import torch
 from scipy import ndimage
 
+from stereo_plugin.engine.learning import supervised
+from stereo_plugin.engine.learning.augmentation import flooded
 from stereo_plugin.engine.learning.pseudo_labels import at_partners
 from stereo_plugin.engine.learning.supervised import SupervisedObjective
 from stereo_plugin.engine.learning.trainer import OptimiserSettings, Trainer, TrainingBudget
@@ -16,6 +18,12 @@ from stereo_plugin.engine.matching.devices import choose_device
 from stereo_plugin.engine.matching.matcher import Matcher
 from stereo_plugin.engine.synthetic.pairs import StereoPair
 from stereo_plugin.protocol.events import ignore
+
+
+@pytest.fixture(autouse=True)
+def without_shadows(monkeypatch):
+    """They move no pixel, but would hide the likeness that these tests measure."""
+    monkeypatch.setattr(supervised, "_SHADOWED", 0)
 
 
 def plane_pair():
@@ -76,3 +84,13 @@ def test_the_rate_rises_holds_and_ends_near_zero():
     settings = OptimiserSettings(2, warm_up_steps=60, decay_share=2 / 3)
     rates = [settings.rate_at(step, step / 1000) for step in (0, 100, 333, 750, 999)]
     np.testing.assert_allclose(rates, [2 / 60, 2, 2, 0.75, 0.003])
+
+
+def test_water_is_unlike_in_the_two_views_and_its_shore_keeps_its_disparity():
+    pair = plane_pair()
+    images, lakes = flooded(pair.images, pair.disparity, np.random.default_rng(1))
+    lake = lakes[0, :, 30:]
+    assert lake.sum() > 1000 and (lake == lakes[1, :, :-30]).all()
+    left, right = images[0, :, 30:], images[1, :, :-30]
+    assert abs(np.corrcoef(left[lake], right[lake])[0, 1]) < 0.3
+    assert (left[~lake] == right[~lake]).all()

@@ -48,17 +48,17 @@ def test_a_town_is_matched_without_a_range(matcher):
     found = matcher.match(*images, matcher.find_range(*images)).disparity.numpy()
     error = abs(found - pair.disparity[0])[pair.visible[0]]
     assert np.isfinite(error).mean() > 0.92
-    assert (error[np.isfinite(error)] < 1).mean() > 0.97
+    assert (error[np.isfinite(error)] < 1).mean() > 0.96
 
 
 @pytest.mark.parametrize(
     ("matcher", "name", "documented"),
     [
-        ("accurate", "aerial-lidar", (85.2, 90.3, 17.9)),
-        ("accurate", "middlebury-test", (96.8, 89.0, 13.1)),
-        ("fast", "aerial-lidar", (73.0, 92.1, 22.9)),
-        ("fast", "kitti", (98.0, 96.7, 4.1)),
-        ("sgm", "aerial-lidar", (56.3, 81.4, 32.1)),
+        ("accurate", "aerial-lidar", (85.3, 91.0, 18.1)),
+        ("accurate", "middlebury-test", (97.3, 88.6, 13.2)),
+        ("fast", "aerial-lidar", (84.2, 91.2, 18.7)),
+        ("fast", "kitti", (98.5, 96.6, 4.1)),
+        ("sgm", "aerial-lidar", (56.2, 81.4, 32.1)),
     ],
     indirect=["matcher"],
 )

@@ -1,4 +1,4 @@
-"""Random augmentation of one image: optics, haze, noise, shadows, y-parallax and nodata."""
+"""Random augmentation of one image: optics, haze, noise, shadows, water, y-parallax and nodata."""
 
 import io
 
@@ -7,6 +7,7 @@ from PIL import Image
 from scipy import ndimage
 
 _BLURRED, _UNEVENLY_LIT, _COMPRESSED = 0.4, 0.5, 0.2  # shares of the images at full strength
+_WAVE_CONTRASTS = 0.008, 0.08  # standard deviations of grey
 
 
 def degraded(image: np.ndarray, rng: np.random.Generator, strength: float = 1) -> np.ndarray:
@@ -34,6 +35,20 @@ def shadowed(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     outline = outline + 0.25 * smooth_field(image.shape, rng, 24)
     shade = np.clip((outline - rng.uniform(-0.5, 0.8)) * rng.uniform(5, 30), 0, 1)
     return image * (1 - shade * np.float32(rng.uniform(0.3, 0.8)))
+
+
+def flooded(
+    images: np.ndarray, disparity: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Both views [2,H,W] with a lake whose waves differ between them, and the lake's masks."""
+    shape = images.shape[1:]
+    lake = smooth_field(shape, rng, 4) + 0.15 * smooth_field(shape, rng, 16) > rng.uniform(0, 1)
+    partners = (np.arange(shape[1]) + np.nan_to_num(disparity[1])).round().clip(0, shape[1] - 1)
+    lakes = np.stack([lake, np.take_along_axis(lake, partners.astype(int), 1)])
+    noise = rng.standard_normal(images.shape, np.float32)
+    waves = ndimage.gaussian_filter(noise, (0, *rng.uniform(0.5, 3, 2)))
+    waves *= np.exp(rng.uniform(*np.log(_WAVE_CONTRASTS))) / waves.std()
+    return np.where(lakes, images.mean() * rng.uniform(0.3, 1.2) + waves, images), lakes
 
 
 def with_y_parallax(image: np.ndarray, rng: np.random.Generator, most: float) -> np.ndarray:

@@ -12,11 +12,12 @@ from ..matching.layers import resampled
 from ..matching.matcher import CONFIDENCE_THRESHOLD, Matcher
 from ..matching.network import TrainingBatch
 from ..synthetic.pairs import StereoPair
-from .augmentation import degraded, nodata_corner, with_y_parallax
+from .augmentation import degraded, flooded, nodata_corner, shadowed, with_y_parallax
 
 # Shares of the crops.
 _MIRRORED, _UPSIDE_DOWN, _SWAPPED, _NEGATIVE, _Y_PARALLAX = 0.5, 0.3, 0.06, 0.1, 0.6
-_UNRELATED, _MASKED, _RESCALED, _WIDE_RANGE = 0.03, 0.12, 0.5, 0.35
+_UNRELATED, _MASKED, _RESCALED, _WIDE_RANGE, _SHADOWED = 0.03, 0.12, 0.5, 0.35, 0.15
+_FLOODED = 0.08
 _SCALES = 0.65, 1.7
 _USUAL_SPARE, _WIDE_SPARE = 24, 96  # the most pixels by which a search exceeds the truth
 DISPARITY_JITTER = 12  # pixels; without it a network would learn that most disparities are 0
@@ -94,12 +95,16 @@ def _crop(pair: StereoPair, shape: tuple[int, int], rng: np.random.Generator) ->
         crop = crop[:, ::-1] * np.array([1, -1, 1], np.float32)[:, None, None, None]
     images, disparity, visible = crop
 
+    if rng.random() < _FLOODED:
+        images[:], lakes = flooded(images, disparity, rng)
+        disparity[lakes], visible[lakes] = np.nan, 0
     if rng.random() < _Y_PARALLAX:
         side = int(rng.integers(2))
         images[side] = with_y_parallax(images[side], rng, rng.uniform(0.2, 1))
     strength, negative = rng.uniform(0.1, 1), rng.random() < _NEGATIVE
     for side, image in enumerate(images):
-        image = degraded(image, rng, strength)
+        lit = shadowed(image, rng) if rng.random() < _SHADOWED else image
+        image = degraded(lit, rng, strength)
         # As if standardised with the whole of a larger, more varied image.
         spread = np.hypot(image.std(), pair.images[side, ::8, ::8].std() * rng.uniform(0.3, 1))
         images[side] = (image - image.mean()) / (spread + 1e-6) * (-1 if negative else 1)

@@ -93,6 +93,8 @@ FAST = Architecture(
         Level(4, 24, 0, "sweep", 16, 24, (1, 3), (6, 2)),
         Level(2, 16, 32, "sweep", 8, 16, (2,), (2,)),
     ),
+    multi_scale=True,
+    one_sided=True,
 )
 
 ACCURATE = Architecture(
@@ -104,4 +106,5 @@ ACCURATE = Architecture(
         Level(1, 16, 16, "sweep", 8, 16, (2,), (2,)),
     ),
     multi_scale=True,
+    one_sided=True,
 )

@@ -55,7 +55,7 @@ def aerial_pair(
     views = [rasterise(c.project(town.mesh.during(i)), shape) for i, c in enumerate(cameras)]
     nearness, faces = map(np.stack, zip(*views, strict=True))
     disparity = left.focal * base * nearness + left.cx - right.cx
-    visible = _visible(disparity, faces) & (town.mesh.parities[faces] < 0)
+    visible = visible_pixels(disparity, faces) & (town.mesh.parities[faces] < 0)
     return StereoPair(_tone_mapped(rng, images), disparity.astype(np.float32), visible)
 
 
@@ -81,7 +81,7 @@ def clutter_pair(
             field = np.exp(rng.normal(0, 0.15, (3, 4)))
             images[-1] *= zoom(field, np.divide(shape, field.shape), order=1)
     disparity, faces = map(np.stack, zip(*views, strict=True))
-    visible = _visible(disparity, faces)
+    visible = visible_pixels(disparity, faces)
     return StereoPair(_tone_mapped(rng, images), disparity.astype(np.float32), visible)
 
 
@@ -173,7 +173,7 @@ def _visible_samples(
     return points, faces
 
 
-def _visible(disparity: np.ndarray, faces: np.ndarray) -> np.ndarray:
+def visible_pixels(disparity: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """Whether a pixel beside each point's place in the other view shows the same surface."""
     width = disparity.shape[2]
     partner = np.arange(width) + disparity * np.array([-1, 1])[:, None, None]

@@ -1,4 +1,4 @@
-"""SIMD for numba: 8 or 16 float32 values, or 16 int16, as one, which LLVM keeps in vector registers.
+"""SIMD for numba: 8 or 16 float32, or 16 int16, as one value that LLVM keeps in registers.
 
 Loops over so few labels or channels are too short for LLVM to vectorise by itself. Arrays are flat
 and contiguous, and offsets are not checked.
