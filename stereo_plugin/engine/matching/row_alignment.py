@@ -16,10 +16,10 @@ _Match = Callable[[Tensor, Tensor, tuple[int, int]], tuple[Tensor, Tensor]]
 
 _PATCH = 16  # pixels
 _STRIPS, _STRIP_ROWS = 4, 2 * _PATCH  # only these are matched
-_FEWEST_PATCHES, _MOST_PATCHES = 24, 400
+_FEWEST_PATCHES, _MOST_PATCHES = 40, 500
 _ROUGHEST = 0.5  # pixels of disparity, root mean square, about a patch's plane
 _LEAST_CORRELATION, _LEAST_PRECISION = 0.8, 0.2  # the latter in pixels
-_ITERATIONS = 6
+_ITERATIONS = 4
 _FIT_UNIT = 0.5  # pixels; patches that miss the fit by more than about this do not count
 _NEGLIGIBLE = 0.15  # pixels; resampling would blur more than it mends
 _BAND_ROWS = 256
@@ -36,16 +36,18 @@ def measure_y_parallax(
     disparity, _ = match(left[rows], right[rows], search)
     columns = torch.arange(left.shape[1])
     maps = torch.broadcast_tensors(left[rows], columns - disparity, rows[:, None].float())
-    patches = functional.unfold(torch.stack(maps), _PATCH, stride=_PATCH).T
-    grey, x, y = patches[:: 1 + len(patches) // _MOST_PATCHES].chunk(3, 1)
+    strips = torch.stack(maps).unflatten(1, (_STRIPS, _STRIP_ROWS))
+    patches = strips.unfold(2, _PATCH, _PATCH // 2).unfold(3, _PATCH, _PATCH // 2)
+    grey, x, y = patches.reshape(3, -1, _PATCH**2)
 
     # Disparities that are free at each pixel would hide the y-parallax, so each patch is a plane.
     steps = torch.linspace(-1, 1, _PATCH)
     plane = functional.pad(torch.cartesian_prod(steps, steps), (1, 0), value=1)
     flat = x @ (plane @ plane.pinverse())
-    usable = (x - flat).std(1) < _ROUGHEST
-    if usable.sum() < _FEWEST_PATCHES:
+    (usable,) = torch.where((x - flat).std(1) < _ROUGHEST)
+    if len(usable) < _FEWEST_PATCHES:
         return None
+    usable = usable[:: 1 + len(usable) // _MOST_PATCHES]
     shifts = _vertical_shifts(grey[usable], right, flat[usable], y[usable], plane)
     found = shifts.isfinite()
     if found.sum() < _FEWEST_PATCHES:
@@ -61,7 +63,9 @@ def without_y_parallax(right: Tensor, parallax: YParallax) -> Tensor:
     for top in range(0, height, _BAND_ROWS):
         rows = torch.arange(top, min(top + _BAND_ROWS, height))
         knots = np.meshgrid(np.linspace(0, width - 1, 33), rows.numpy())
-        shift = torch.from_numpy(parallax.at(np.stack(knots, -1))).float()
+        # A parabola is not trusted beyond the patches.
+        places = np.stack(knots, -1).clip(parallax.bounds[:2], parallax.bounds[2:])
+        shift = torch.from_numpy(parallax.at(places)).float()
         shift = functional.interpolate(shift[None], width, mode="linear", align_corners=True)[0]
         whole, band = shift.floor(), moved[top : top + _BAND_ROWS].zero_()
         for step, weight in enumerate(_cubic_weights(shift - whole), -1):
@@ -94,11 +98,12 @@ def _normalised(patches: Tensor) -> Tensor:
 def _sampled(image: Tensor, x: Tensor, y: Tensor) -> Tensor:
     height, width = image.shape
     left, top, total = x.floor(), y.floor(), torch.zeros_like(x)
+    columns = [(left.long() + step).clamp_(0, width - 1) for step in range(-1, 3)]
     across = _cubic_weights(x - left)
     for down, row_weight in enumerate(_cubic_weights(y - top), -1):
-        rows = (top.long() + down).clamp(0, height - 1)
-        for step, weight in enumerate(across, -1):
-            total += row_weight * weight * image[rows, (left.long() + step).clamp(0, width - 1)]
+        starts = (top.long() + down).clamp_(0, height - 1).mul_(width)
+        for column, weight in zip(columns, across, strict=True):
+            total.addcmul_(row_weight * weight, image.take(starts + column))
     return total
 
 
