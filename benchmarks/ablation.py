@@ -21,9 +21,9 @@ _VARIANTS = {
     "Unary network only": ({"solver": "none", "pairwise_width": 0, "refiner_width": 0}, 0),
     "+ CRF with contrast weights": ({"pairwise_width": 0, "refiner_width": 0}, 5e-2),
     "+ learned pairwise terms": ({"refiner_width": 0}, 3e-3),
-    "+ refinement and confidence (shipped)": ({}, 0),
-    "Shipped, with two rounds of sweeps": ({"solver": "sweep-twice"}, 3e-3),
-    "Shipped, with 8-path SGM as the solver": ({"solver": "sgm"}, 3e-3),
+    "+ refinement and confidence": ({}, 0),
+    "All, with two rounds of sweeps": ({"solver": "sweep-twice"}, 3e-3),
+    "All, with 8-path SGM as the solver": ({"solver": "sgm"}, 3e-3),
 }
 
 
@@ -42,7 +42,7 @@ SOLVERS["sweep-twice"] = sweep_twice
 def variant(shipped: Matcher, changes: dict) -> Matcher:
     architecture = shipped.model.architecture
     levels = tuple(replace(level, **changes) for level in architecture.levels)
-    model = CnnCrf(replace(architecture, levels=levels))
+    model = CnnCrf(replace(architecture, levels=levels, multi_scale=False, one_sided=False))
     model.load_state_dict(shipped.model.state_dict(), strict=False)
     return shipped.with_model(model)
 

@@ -1,6 +1,8 @@
 """Error and speed of our models beside the peers'. Rewrites the table in docs/matching.md."""
 
+import time
 import timeit
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -33,7 +35,10 @@ def score_of(matcher: Matcher, pairs: list[Pair]) -> Score:
 
 
 def seconds_of(matcher: Matcher, pair: Pair, repeats: int = 5) -> float:
-    return min(timeit.repeat(lambda: disparity_of(matcher, pair), number=1, repeat=repeats))
+    """The least CPU time of matching alone."""
+    images = [torch.from_numpy(each) for each in (pair.left, pair.right)]
+    match = partial(matcher.match, *images, pair.search)
+    return min(timeit.repeat(match, timer=time.process_time, number=1, repeat=repeats))
 
 
 def peer_score(peer: str, name: str) -> Score:
@@ -54,7 +59,7 @@ def main() -> None:
     for model in ("accurate", "fast", "sgm"):
         matcher = Matcher.load(model, "cpu")
         scores[f"`{model}`"] = [score_of(matcher, pairs) for pairs in sets]
-        seconds[f"`{model}`"] = seconds_of(matcher, pair, 2 if model == "sgm" else 5)
+        seconds[f"`{model}`"] = seconds_of(matcher, pair)
     for peer in PEERS:
         scores[peer] = [peer_score(peer, name) for name in SCORING_SETS]
         # The corner goes first, so that no peer's start-up is timed.
@@ -63,12 +68,12 @@ def main() -> None:
         [
             name,
             *map(str, scores[name]),
-            f"{pair.left.size / 1e6 / time:.3g}",
-            f"{seconds[YARDSTICK] / time:.2g}",
+            f"{pair.left.size / 1e6 / taken:.3g}",
+            f"{seconds[YARDSTICK] / taken:.2g}",
         ]
-        for name, time in seconds.items()
+        for name, taken in seconds.items()
     ]
-    header = ["recall / accuracy / bad, %", *SCORING_SETS, "Mpx/s", "times 8-path SGBM"]
+    header = ["recall / accuracy / bad, %", *SCORING_SETS, "Mpx per CPU second", "times 8-path SGBM"]
     publish("matching.md", "peers", header, rows)
 
 

@@ -18,19 +18,20 @@ from .peer_matchers import run_peer
 from .tables import publish
 
 _MODELS = ("accurate", "fast")
-# Runs the command, then prints the seconds spent in the matcher and the peak memory in kB.
+# Runs the command, then prints the CPU seconds spent in the matcher and the peak memory in kB.
 _PROBE = """
 import re, sys, time
 from stereo_plugin.engine import cli
 from stereo_plugin.engine.matching.matcher import Matcher
-match = Matcher.match
+match, seconds = Matcher.match, []
 def timed(*arguments):
-    start = time.perf_counter()
+    start = time.process_time()
     matches = match(*arguments)
-    print(time.perf_counter() - start)
+    seconds.append(time.process_time() - start)
     return matches
 Matcher.match = timed
 cli.main(sys.argv[1:])
+print(sum(seconds))
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
 
@@ -81,7 +82,7 @@ def measure(model: str, sgbm_seconds: float) -> dict[str, str]:
         "256 x 128 pair, whole process, s": (
             f"{min(as_process(command, model, tiny)[0] for _ in range(2)):.1f}"
         ),
-        "31 Mpx pair: times SGBM's speed on 1 Mpx": f"{30 * sgbm_seconds / float(words[0]):.2f}",
+        "31 Mpx pair: times SGBM's speed on 1 Mpx": f"{30 * sgbm_seconds / float(words[-2]):.2f}",
         "31 Mpx pair: whole process, s": f"{whole:.0f}",
         "31 Mpx pair: peak memory, GB": f"{int(words[-1]) * 1024 / 1e9:.2f}",
     }

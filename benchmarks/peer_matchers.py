@@ -72,7 +72,7 @@ PEERS = {
 
 
 def run_peer(peer: str, pairs: list[Pair], repeats: int = 1) -> tuple[list[np.ndarray], float]:
-    """Each pair's disparities, and the shortest time of the last pair in seconds."""
+    """Each pair's disparities, and the least CPU time of the last pair in seconds."""
     with tempfile.TemporaryDirectory() as folder:
         given, found = f"{folder}/pairs.npz", f"{folder}/results.npz"
         images = (np.stack([pair.left, pair.right]) for pair in pairs)
@@ -89,9 +89,9 @@ def _serve(peer: str, given: str, found: str, repeats: str) -> None:
     for index, search in enumerate(pairs["searches"].tolist()):
         images, seconds = pairs[f"arr_{index}"], []
         for _ in range(int(repeats)):
-            start = time.perf_counter()
+            start = time.process_time()
             disparity = PEERS[peer](*images, *search)
-            seconds.append(time.perf_counter() - start)
+            seconds.append(time.process_time() - start)
         disparities.append(disparity)
     np.savez(found, *disparities, seconds=min(seconds))
 
