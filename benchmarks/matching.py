@@ -73,7 +73,12 @@ def main() -> None:
         ]
         for name, taken in seconds.items()
     ]
-    header = ["recall / accuracy / bad, %", *SCORING_SETS, "Mpx per CPU second", "times 8-path SGBM"]
+    header = [
+        "recall / accuracy / bad, %",
+        *SCORING_SETS,
+        "Mpx per CPU second",
+        "times 8-path SGBM",
+    ]
     publish("matching.md", "peers", header, rows)
 
 

@@ -54,10 +54,10 @@ def test_a_town_is_matched_without_a_range(matcher):
 @pytest.mark.parametrize(
     ("matcher", "name", "documented"),
     [
-        ("accurate", "aerial-lidar", (85.3, 91.0, 18.1)),
-        ("accurate", "middlebury-test", (97.3, 88.6, 13.2)),
-        ("fast", "aerial-lidar", (84.2, 91.2, 18.7)),
-        ("fast", "kitti", (98.5, 96.6, 4.1)),
+        ("accurate", "aerial-lidar", (85.6, 90.9, 17.7)),
+        ("accurate", "middlebury-test", (97.4, 88.7, 13.1)),
+        ("fast", "aerial-lidar", (84.3, 91.4, 18.4)),
+        ("fast", "kitti", (98.5, 96.6, 4.2)),
         ("sgm", "aerial-lidar", (56.2, 81.4, 32.1)),
     ],
     indirect=["matcher"],

@@ -54,10 +54,7 @@ class CnnCrf(Network):
             labels = level.labels or whole_range(search, level.stride)[1]
             return (6 * max(level.channels, level.refiner_width) + 5 * labels) / level.stride**2
 
-        *coarse, finest = map(floats, self.architecture.levels)
-        return 4 * max(
-            finest * (1 if self.architecture.one_sided else 2), 2 * max(coarse, default=0)
-        )
+        return 2 * 4 * max(map(floats, self.architecture.levels))
 
     def forward(self, images: Tensor, search: tuple[int, int], backend: Backend) -> Prediction:
         *_, finest = self._solve(images, search, backend, matching=True)
