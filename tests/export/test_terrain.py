@@ -42,7 +42,7 @@ def terrain_of(tmp_path):
     return terrain_of
 
 
-@pytest.mark.parametrize("tile", [512, 128])
+@pytest.mark.parametrize("tile", [512, 96])
 @pytest.mark.parametrize(
     "hall", [np.s_[40:190, 60:210], np.s_[:150, :150]], ids=["inside", "corner"]
 )

@@ -21,9 +21,10 @@ from ..formats.library import temporary_folder
 from ..formats.outputs import Outputs
 from ..formats.records import refuse_above_dtm, with_names
 from ..formats.source_names import source_name
+from ..orientation.stage import orient_cameras
 from ..products.editing import moved
 from ..products.orthophoto.stage import nothing_seen, plan_mosaic, write_mosaic
-from .survey import block_of, images_of, orient_block, source_files
+from .survey import block_of, images_of, orientation_options, source_files
 
 
 def run(job: Orthophoto, report: Report) -> Result:
@@ -77,7 +78,7 @@ def _cameras_of(dsm: HeightRaster, job: Orthophoto, caller: Caller) -> tuple[Blo
         job = job.with_oriented(cameras, ground)
         return block_of(job, images), job.cameras
     as_before = replace(job, downscale=record.get("downscale", job.downscale))
-    block = orient_block(as_before, block_of(as_before, images), caller).result.block
+    block = orient_cameras(block_of(as_before, images), orientation_options(job), caller)
     if record.get("orientation", {}).get("height_checked") and not block.is_height_checked:
         raise UserError(
             "no_cameras",

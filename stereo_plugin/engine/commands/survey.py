@@ -41,12 +41,15 @@ def block_of(job: SurveyJob, images: list[Image] | None = None) -> Block:
 def orient_block(
     job: SurveyJob, block: Block, caller: Caller, quick: bool = False
 ) -> OrientedBlock:
+    return orient(block, orientation_options(job, quick), caller)
+
+
+def orientation_options(job: SurveyJob, quick: bool = False) -> OrientationOptions:
     if job.check_points and not job.control:
         raise UserError("bad_option", "--check-points names points of --control. Give that too.")
     names = tuple(filter(None, (name.strip() for name in (job.check_points or "").split(","))))
     lens = job.unpack(CameraOptions)
-    options = OrientationOptions(job.control, names, job.adjust, _lidar(job), lens, quick)
-    return orient(block, options, caller)
+    return OrientationOptions(job.control, names, job.adjust, _lidar(job), lens, quick)
 
 
 def claim_orientation_files(

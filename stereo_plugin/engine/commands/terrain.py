@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,7 +10,6 @@ from ...protocol.events import Report, Result
 from ...protocol.jobs.terrain import Terrain
 from ...protocol.messages import Message, UserError
 from ..formats import contours
-from ..formats.ground_class import PointCloud
 from ..formats.heights import open_heights
 from ..formats.layer_files import check_layer_file
 from ..formats.library import temporary_folder
@@ -18,6 +18,9 @@ from ..formats.records import refuse_above_dtm
 from ..products.terrain.files import TerrainFiles, heights_above, write_terrain
 from ..products.terrain.stage import BareEarth, find_bare_earth
 from ..products.tiles import stored
+
+if TYPE_CHECKING:
+    from ..formats.ground_class import PointCloud
 
 _USUAL_CONTOURS, _MOST_CONTOURS = 40, 2000
 _FINEST_INTERVAL = 0.5
@@ -30,7 +33,11 @@ def run(job: Terrain, report: Report) -> Result:
     refuse_above_dtm(dsm.record, job.dsm)
     if job.contours:
         check_layer_file(job.contours, contours.LAYER)
-    cloud = PointCloud(job.points, dsm.grid.crs) if job.points else None
+    cloud = None
+    if job.points:
+        from ..formats.ground_class import PointCloud  # laspy is slow to import
+
+        cloud = PointCloud(job.points, dsm.grid.crs)
     points = f"{Path(job.output).with_suffix('')}_points.laz" if cloud else None
     places = {
         "output": job.output,
@@ -89,7 +96,7 @@ def _interval(job: Terrain, relief: float) -> float:
 
 
 def _classify(
-    job: Terrain, cloud: PointCloud, earth: BareEarth, drafts: dict[str, Path], report: Report
+    job: Terrain, cloud: "PointCloud", earth: BareEarth, drafts: dict[str, Path], report: Report
 ) -> int:
     terrain, tolerance = open_heights(drafts["output"]), earth.tolerance
     count = cloud.write_classified(

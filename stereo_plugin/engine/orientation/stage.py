@@ -48,6 +48,21 @@ class MisfitError(UserError):
 
 def orient(block: Block, options: OrientationOptions, caller: Caller) -> OrientedBlock:
     """Finds the cameras that the block lacks, or adjusts those that it has."""
+    result, placed = _fitted(block, options, caller)
+    return OrientedBlock(placed or _checked(place(result.block, caller)), result)
+
+
+def orient_cameras(block: Block, options: OrientationOptions, caller: Caller) -> Block:
+    """As `orient`, but cameras that tie points have confirmed are not tested again."""
+    result, placed = _fitted(block, options, caller)
+    if not (placed or result.images):
+        _checked(place(result.block, caller))
+    return result.block
+
+
+def _fitted(
+    block: Block, options: OrientationOptions, caller: Caller
+) -> tuple[OrientationResult, PlacedBlock | None]:
     result, placed = OrientationResult(block), None
     if not block.has_cameras:
         # Each way of finding cameras uses one kind of control, and leaves the other.
@@ -61,10 +76,9 @@ def orient(block: Block, options: OrientationOptions, caller: Caller) -> Oriente
     if options.control or options.lidar or (options.adjust and len(block.images) >= 3):
         adjusted, placed = _adjusted(result.block, options, caller)
         result = result.then(adjusted)
-    placed = placed or _checked(place(result.block, caller))
     for warning in result.warnings:
         caller.report(Note(warning, warning=True))
-    return OrientedBlock(placed, result)
+    return result, placed
 
 
 def _from_photographs(

@@ -1,8 +1,7 @@
 """Surfaces through scattered ground, from coarse to fine. Heights and cells are in metres."""
 
 import numpy as np
-from scipy import ndimage
-from scipy.interpolate import make_interp_spline
+from scipy import ndimage, sparse
 
 from ..spline import interpolate
 
@@ -49,13 +48,22 @@ def reduced(ground: np.ndarray) -> np.ndarray:
 def enlarged(surface: np.ndarray, factor: int, shape: tuple[int, ...]) -> np.ndarray:
     if factor == 1:
         return surface
-    rim = 3  # mirrored about the edge's height, so that slopes go on
+    rim = 2  # mirrored about the edge's height, so that slopes go on
     padded = np.pad(surface, rim, "reflect", reflect_type="odd")
-    for axis, side in enumerate(shape):
-        places = (np.arange(side) + 0.5) / factor - 0.5 + rim
-        spline = make_interp_spline(np.arange(padded.shape[axis]), padded, axis=axis)
-        padded = spline(places)
-    return padded.astype(np.float32)
+    down, across = (
+        _cubic(side, factor, rim, count) for side, count in zip(shape, padded.shape, strict=True)
+    )
+    return (down @ (across @ padded.T).T).astype(np.float32)
+
+
+def _cubic(length: int, factor: int, rim: int, count: int) -> sparse.csr_array:
+    """Catmull-Rom weights from `count` coarse cells, the first `rim` of which lie outside."""
+    places = (np.arange(length) + 0.5) / factor - 0.5 + rim
+    cells = places.astype(int)[:, None] + np.arange(-1, 3)
+    gap = np.abs(places[:, None] - cells)
+    weights = np.where(gap < 1, 1 + gap**2 * (1.5 * gap - 2.5), (1 - gap) * (2 - gap) ** 2 / 2)
+    starts = np.arange(0, cells.size + 1, 4)
+    return sparse.csr_array((weights.ravel(), cells.ravel(), starts), (length, count))
 
 
 def completed(ground: np.ndarray, coarser: np.ndarray | None, cell_m: float) -> np.ndarray:
@@ -82,7 +90,8 @@ def _plane(ground: np.ndarray) -> np.ndarray:
 
 def trend(ground: np.ndarray, cell_m: float) -> np.ndarray:
     """A quick surface near all of `ground`."""
-    coarse = completed(reduced(ground), None, STEP * cell_m)
+    cells = reduced(ground)
+    coarse = completed(cells, completed(reduced(cells), None, STEP**2 * cell_m), STEP * cell_m)
     return drawn_to(enlarged(coarse, STEP, ground.shape), ground, STEP / 3)
 
 

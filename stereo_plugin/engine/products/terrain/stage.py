@@ -109,7 +109,10 @@ def find_bare_earth(dsm: HeightRaster, scratch: Path, report: Report) -> BareEar
         report,
     )
     heights = stored(scratch / "heights.tif", grid, tiles)
-    tiles = each_tile(partial(_classified, heights), grid, _TILE, stage, report)
+    size = (
+        2 * _TILE if max(grid.shape) <= 2 * _TILE else _TILE
+    )  # a tile with its margin is no smaller
+    tiles = each_tile(partial(_classified, heights), grid, size, stage, report)
     ground = stored(scratch / "ground.tif", grid, tiles, bands=2)
     if not (surface := _closed(ground, scratch, report)):
         raise UserError("no_heights", "{file} holds no heights. Check the file.", file=dsm.source)
