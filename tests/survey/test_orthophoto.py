@@ -127,3 +127,11 @@ def test_refusals(ortho, frames, small_town, copy_images, tmp_path):
     mixed = copy_images(frames["images"], lambda index: {"bandList": [1, 2, 3][: 1 + 2 * index]})
     with pytest.raises(UserError, match="differ in their bands"):
         ortho(**frames | {"images": mixed})
+
+
+def test_a_cluster_gives_the_same_picture(ortho, from_frames, frames, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    settings = {"threads_per_worker": 1, "dashboard_address": None, "host": "127.0.0.1"}
+    with distributed.LocalCluster(n_workers=1, local_directory=tmp_path, **settings) as cluster:
+        image = ortho(**frames, scheduler=cluster.scheduler_address)
+    np.testing.assert_array_equal(*(e.read_bands(e.grid.window) for e in (image, from_frames)))

@@ -1,10 +1,12 @@
 """`stereo-dsm orthophoto`: the images projected on their DSM."""
 
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from operator import methodcaller
 from pathlib import Path
+from typing import Any
 
 from ...protocol.events import Report, Result
 from ...protocol.jobs.orthophoto import Orthophoto
@@ -16,6 +18,7 @@ from ..evaluation.comparison import open_dsm
 from ..evaluation.history import history_of
 from ..formats import crs as systems
 from ..formats.cameras.provenance import sidecar_of
+from ..formats.handles import close_rasters
 from ..formats.heights import HeightRaster
 from ..formats.library import temporary_folder
 from ..formats.outputs import Outputs
@@ -38,7 +41,10 @@ def run(job: Orthophoto, report: Report) -> Result:
             from ..execution.cluster import Cluster  # needs torch, which is slow to import
 
             cluster = Cluster(job.model, job.device, report, job.scheduler)
-            caller = Caller(report, cleanup.enter_context(closing(cluster)).call)
+            cleanup.enter_context(closing(cluster))
+            caller = Caller(
+                report, lambda calls: cluster.call([partial(_tidily, c) for c in calls])
+            )
         block, cameras = _cameras_of(dsm, job, caller)
         _refuse_other_datum(dsm, block)
         # The cameras know nothing of an export's shift, so the picture is moved afterwards.
@@ -64,6 +70,14 @@ def run(job: Orthophoto, report: Report) -> Result:
     )
     values = {"output": job.output, "resolution": grid.cell_size, "crs": grid.crs}
     return Result(values | record | {"area_km2": area_km2}, [summary])
+
+
+def _tidily(call: Callable[[], Any]) -> Any:
+    """A worker that kept the scratch raster open would keep Windows from removing it."""
+    try:
+        return call()
+    finally:
+        close_rasters()
 
 
 def _cameras_of(dsm: HeightRaster, job: Orthophoto, caller: Caller) -> tuple[Block, str | None]:
