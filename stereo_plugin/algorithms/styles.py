@@ -55,9 +55,12 @@ def _rounded(low: float, high: float) -> tuple[float, float]:
     return round(low, digits), round(high, digits)
 
 
-def style_hillshade(layer: QgsRasterLayer) -> None:
+def style_hillshade(layer: QgsRasterLayer, is_faint: bool = False) -> None:
+    """A faint one lies under values that must be read along walls too."""
     layer.setRenderer(QgsHillshadeRenderer(layer.dataProvider(), 1, 315, 45))
-    layer.brightnessFilter().setBrightness(45)  # level ground must not darken the colours
+    # Level ground must not darken the colours.
+    layer.brightnessFilter().setBrightness(95 if is_faint else 45)
+    layer.brightnessFilter().setContrast(-22 if is_faint else 0)
     # Shading the enlarged cells themselves would draw a grid over the surface.
     layer.setResamplingStage(Qgis.RasterResamplingStage.Provider)
     provider = layer.dataProvider()

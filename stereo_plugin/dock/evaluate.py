@@ -5,16 +5,18 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from qgis.core import QgsVectorLayer
+from qgis.core import QgsProject, QgsVectorLayer
 from qgis.PyQt.QtCore import QUrl
 from qgis.PyQt.QtGui import QDesktopServices
 from qgis.PyQt.QtWidgets import QAction, QVBoxLayout, QWidget
 
+from ..algorithms.loaded_layers import layers_showing
 from ..protocol.colours import score_colour
 from ..protocol.events import Result
 from ..protocol.jobs.changes import Changes
 from ..protocol.jobs.evaluate import ComparisonJob, Evaluate
 from ..protocol.jobs.reconstruct import Reconstruct
+from ..protocol.messages import Message
 from ..protocol.options import Job
 from ..translation import language, tr
 from .form import Form, option_names
@@ -23,7 +25,9 @@ from .results import (
     Role,
     add_difference,
     add_layer,
+    add_point_cloud,
     add_surface,
+    layer_group,
     layer_of,
     new_group,
     show_in_profiles,
@@ -32,6 +36,10 @@ from .scores import Scores
 from .session import Action, Session
 from .survey_check import SurveyCheck
 from .widgets import Tone, push_button, row_of
+
+_CLOUD_SUFFIXES = (".las", ".laz")
+_MOST_CLOUD_LAYERS = 20  # QGIS indexes each
+_REFERENCE_COLOUR = "#808080"
 
 
 class EvaluatePanel(Panel):
@@ -101,11 +109,7 @@ class EvaluatePanel(Panel):
 
     def _comparison_jobs(self) -> list[Job]:
         """The published comparison: SGM, the pretrained model, and each round of learning."""
-        chosen = self._survey.value("model")
-        pretrained = (
-            Reconstruct.model if chosen == "sgm" or chosen in self.session.models else chosen
-        )
-        models = {"sgm": "SGM", pretrained: tr("Pretrained"), **self.session.models}
+        models = self._compared_models()
         report = self.session.new_path("comparison", ".html")
         runs = [
             self._survey.job(
@@ -124,18 +128,45 @@ class EvaluatePanel(Panel):
             self._evaluation(report, dsm=first, compare=others, label=names, difference=None),
         ]
 
-    def _show_comparison(self, job: Reconstruct | Evaluate, result: Result) -> None:
-        if isinstance(job, Evaluate):
-            self._show(job, result)
-        else:
-            add_surface(job.output, result.values["height_range"])
+    def _compared_models(self) -> dict[str, str]:
+        """What each is called."""
+        chosen = self._survey.value("model")
+        is_pretrained = chosen != "sgm" and chosen not in self.session.models
+        pretrained = chosen if is_pretrained else Reconstruct.model
+        return {"sgm": "SGM", pretrained: tr("Pretrained"), **self.session.models}
 
-    def _show(self, job: Evaluate, result: Result) -> None:
+    def _show_comparison(self, job: Reconstruct | Evaluate, result: Result) -> None:
+        if isinstance(job, Reconstruct):
+            name = self._compared_models().get(job.model, "")
+            add_surface(job.output, result.values["height_range"], name=name)
+            return
+        rows = [s for s in result.values["scores"] if s["role"] != "ortho_dem" and not s["aligned"]]
+        # Holes count as misses, or the model that keeps least would win.
+        cell = list(rows[0]["accuracy_by_cell_size"])[-1]
+        shares = [row["recall"] * (row["accuracy_by_cell_size"][cell] or 0) / 100 for row in rows]
+        best = shares.index(max(shares))
+        winner = Message(
+            "{name} is best: {share:.1f}% of the reference points have a height within "
+            "{distance:g} m.",
+            name=rows[best]["name"],
+            share=shares[best],
+            distance=float(cell),
+        )
+        self._show(job, result, winner)
+        for index, source in enumerate((job.dsm, *job.compare)):
+            if layer := layer_of(source):
+                layer_group(layer).setItemVisibilityChecked(index == best)
+                layer_group(layer).setExpanded(index == best)
+                if index == best:
+                    self.session.surface_made.emit(layer)
+
+    def _show(self, job: Evaluate, result: Result, *verdict: Message) -> None:
         self._report = job.report or ""
         scores = result.values["scores"]
         self.scores.show_scores(scores)
         self.outcome.show()
-        self.show_summary([*result.values["scope"], *result.values["notes"]], Tone.PLAIN)
+        lines = [*verdict, *result.values["scope"], *result.values["vertical_accuracy"]]
+        self.show_summary([*lines, *result.values["notes"]], Tone.PLAIN)
         self.reveal(self.outcome)
         if job.difference:
             add_difference(job.difference, job.dsm, Path(self._report).stem)
@@ -147,7 +178,7 @@ class EvaluatePanel(Panel):
                 show_in_profiles(layer, score_colour(row))
         for pick in self.form["references"].value() or []:
             if not isinstance(pick, str):
-                show_in_profiles(pick, "#808080")
+                show_in_profiles(pick, _REFERENCE_COLOUR)
         if result.values["shift"]:
             self.session.shift_found.emit(job.dsm, result.values["shift"])
 
@@ -166,7 +197,20 @@ class EvaluatePanel(Panel):
     def _open_report(self) -> None:
         QDesktopServices.openUrl(QUrl.fromLocalFile(self._report))
 
+    def _add_references_to_project(self) -> None:
+        """A profile shows layers only."""
+        picks = self.form["references"].value() or []
+        paths = [Path(pick) for pick in picks if isinstance(pick, str)]
+        files = [file for path in paths for file in (path.iterdir() if path.is_dir() else [path])]
+        clouds = [str(file) for file in sorted(files) if file.suffix.lower() in _CLOUD_SUFFIXES]
+        missing = [cloud for cloud in clouds if not layers_showing([cloud], QgsProject.instance())]
+        if 0 < len(missing) <= _MOST_CLOUD_LAYERS:
+            group = new_group(tr("Reference"))
+            for layer in filter(None, [add_point_cloud(cloud, group) for cloud in missing]):
+                show_in_profiles(layer, _REFERENCE_COLOUR)
+
     def _open_profile(self) -> None:
+        self._add_references_to_project()
         window = self.session.iface.mainWindow()
         if action := window.findChild(QAction, "mActionElevationProfile"):
             action.trigger()

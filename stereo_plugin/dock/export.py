@@ -12,13 +12,13 @@ from ..protocol.jobs.export import Export
 from ..protocol.options import Job
 from ..translation import tr
 from . import editing
-from .fields import PathField
+from .fields import SUFFIX_OF_FORMAT, PathField
 from .form import Form, option_names
 from .panel import Panel
 from .products import Products, add_product
 from .session import Action, Session
 from .survey_check import SurveyCheck
-from .widgets import as_rich_text, group_box
+from .widgets import Paragraph, group_box
 
 
 class ExportPanel(Panel):
@@ -33,7 +33,9 @@ class ExportPanel(Panel):
         self.output.editor.lineEdit().setPlaceholderText(tr("In the results folder"))
         self.form.add_extra("output", tr("Save as"), self.output)
         self.align = QCheckBox(tr("Apply the shift that Evaluate found"))
+        self.shift_values = Paragraph()
         self.form.main.addRow(self.align)
+        self.form.main.addRow(self.shift_values)
 
         export = Action("export", tr("Export"), self._jobs, self._show, self._missing)
         self.footer.addWidget(self.button(export))
@@ -55,7 +57,14 @@ class ExportPanel(Panel):
         super().refresh()
         shift = self._shift()
         self.align.setVisible(shift is not None)
-        self.align.setToolTip(as_rich_text(", ".join(f"{metres:+.2f} m" for metres in shift or [])))
+        east, north, up = shift or (0, 0, 0)
+        values = tr(
+            "{east:+.2f} m east, {north:+.2f} m north, {up:+.2f} m up",
+            east=east,
+            north=north,
+            up=up,
+        )
+        self.shift_values.display(values if shift else "")
 
     def _shift(self) -> list[float] | None:
         pick = self.form["dsm"].value() or ""
@@ -68,10 +77,11 @@ class ExportPanel(Panel):
         values = self.form.values(self.session.folder / "inputs") | self.edits.values()
         if self.align.isChecked() and self._shift():
             values["shift"] = self._shift()
+        suffix = SUFFIX_OF_FORMAT.get(values.get("format", ""), ".tif")
         if typed := self.output.value():
-            output = Path(typed if Path(typed).suffix else f"{typed}.tif")
+            output = Path(typed if Path(typed).suffix else typed + suffix)
         else:
-            output = self.session.new_path(f"{Path(values['dsm']).stem}_export", ".tif")
+            output = self.session.new_path(f"{Path(values['dsm']).stem}_export", suffix)
         if output.exists() and not self.confirm(tr("{file} exists. Replace it?", file=output)):
             return []
         return [Export.from_values(values | self.form.outputs(output) | {"output": str(output)})]

@@ -25,6 +25,14 @@ from ..translation import tr, translate
 from .session import Session
 from .widgets import shrinkable, tool_button
 
+SUFFIX_OF_FORMAT = {
+    "COG": ".tif",
+    "GTiff": ".tif",
+    "AAIGrid": ".asc",
+    "HFA": ".img",
+    "ENVI": ".dat",
+    "netCDF": ".nc",
+}
 _UNBOUNDED = 1e9
 
 
@@ -118,6 +126,22 @@ class ModelField(ChoiceField):
             self.set_value(path)
 
 
+class FormatField(Field):
+    """The usual raster formats. The name of any other GDAL driver can be typed."""
+
+    def __init__(self) -> None:
+        box = QComboBox(editable=True, insertPolicy=QComboBox.InsertPolicy.NoInsert)
+        box.addItems(["", *SUFFIX_OF_FORMAT])
+        box.lineEdit().setPlaceholderText(tr("By the file's ending"))
+        super().__init__(box, box.currentTextChanged)
+
+    def value(self) -> str | None:
+        return self.editor.currentText().strip() or None
+
+    def set_value(self, value: str | None) -> None:
+        self.editor.setCurrentText(value or "")
+
+
 class _SpinBox(QgsDoubleSpinBox):
     def textFromValue(self, value: float) -> str:
         text = super().textFromValue(value)
@@ -131,6 +155,7 @@ class NumberField(Field):
         self._type = int if declared.kind is Kind.INTEGER else float
         self._is_optional = default is None
         box.setDecimals(0 if self._type is int else 7)
+        box.setSuffix(declared.unit and f" {declared.unit}")
         box.setSingleStep(0.1 if declared.maximum <= 1 and self._type is float else 1)
         box.setRange(max(declared.minimum, -_UNBOUNDED), min(declared.maximum, _UNBOUNDED))
         if default is None:  # one step below the range stands for no value
@@ -138,6 +163,12 @@ class NumberField(Field):
             box.setClearValueMode(box.ClearValueMode.MinimumValue, tr("Not set"))
         else:
             box.setClearValue(default)
+
+    def show_automatic(self, value: float | None, unit: str) -> None:
+        """What an empty field will mean, where that is known."""
+        automatic = tr("Automatic: {value:g} {unit}", value=value, unit=unit) if value else ""
+        self.editor.setSpecialValueText(automatic or tr("Automatic"))
+        self.editor.setSuffix(unit and f" {unit}")
 
     def value(self) -> float | None:
         is_empty = self._is_optional and self.editor.value() == self.editor.minimum()

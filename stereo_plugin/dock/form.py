@@ -42,6 +42,7 @@ class Form(QWidget):
         super().__init__()
         self.fields: dict[str, Field] = {}
         self._session = session
+        self._questions: dict[str, QLabel] = {}
         self._options: dict[str, Option] = {}
         self._defaults: dict[str, Any] = {}
         self.main = _rows()
@@ -89,6 +90,16 @@ class Form(QWidget):
         """A field that is saved with the others, but is no option of the job."""
         self._add(self.main, name, label, field)
 
+    def ask(self, name: str, question: str) -> None:
+        """Puts a question above one of the main rows."""
+        self._questions[name] = QLabel(question, wordWrap=True, styleSheet="font-weight: 600")
+        self.main.insertRow(self.main.getWidgetPosition(self[name])[0], self._questions[name])
+
+    def show_row(self, name: str, is_shown: bool) -> None:
+        for part in (self[name], self.main.labelForField(self[name]), self._questions.get(name)):
+            if part is not None:
+                part.setVisible(is_shown)
+
     def set_default(self, name: str, value: Any) -> None:
         self._defaults[name] = value
         self.fields[name].set_value(value)
@@ -112,6 +123,8 @@ class Form(QWidget):
         kind, is_list = declared.kind, declared.many or bool(declared.parts)
         if is_extent(declared):
             return fields.ExtentField(self._session.iface.mapCanvas())
+        if name == "format":
+            return fields.FormatField()
         if kind in LAYER_KINDS:
             return LayerList(declared, name == "images") if is_list else LayerField(kind)
         if is_list:

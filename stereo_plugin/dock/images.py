@@ -5,8 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from qgis.PyQt.QtGui import QHideEvent, QShowEvent
-from qgis.PyQt.QtWidgets import QGroupBox, QTreeWidgetItem, QVBoxLayout
+from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtGui import QDragEnterEvent, QDropEvent, QHideEvent, QShowEvent
+from qgis.PyQt.QtWidgets import QGroupBox, QVBoxLayout
 
 from ..algorithms.styles import style_ramp
 from ..protocol.events import Result
@@ -20,18 +21,20 @@ from ..protocol.jobs.survey import SurveyJob
 from ..protocol.options import Job
 from ..translation import localised, tr, translate
 from .cameras import ColumnsDialog, PositionsDialog
-from .footprints import FootprintOverlay
+from .footprints import SurveyMap
 from .form import Form, option_names
+from .image_list import ImageList
 from .panel import Panel
 from .results import Role, add_layer, new_group, raster
 from .sample import add_sample
 from .session import Action, Session
 from .survey_check import SurveyCheck
-from .widgets import Notice, Tone, push_button, row_of
+from .widgets import Notice, Tone, of_fixed_height, push_button, row_of
 
 _CALIBRATION = option_names(CalibrationJob)
 _PER_RUN = {"area", "exclude", "extent", "downscale", "max_pairs"} | option_names(MatcherJob)
 _GEOMETRY = option_names(SurveyJob) - _PER_RUN - _CALIBRATION
+_CAMERA_SUFFIXES = (".csv", ".txt", ".opk", ".json", ".xml", ".prj", ".gpkg")
 OPTIONS = _GEOMETRY | _CALIBRATION
 
 
@@ -45,12 +48,12 @@ class ImagesPanel(Panel):
         self.calibration = self.save_with_project(
             "calibration", survey.include(Form(session, CalibrationJob, _CALIBRATION))
         )
-        self.footprints = FootprintOverlay(session.iface.mapCanvas())
+        self.map = SurveyMap(session.iface.mapCanvas())
         self.check_notice = Notice()
-        table = self.form["images"].editor
-        table.setHeaderLabels([tr("Image"), tr("Camera")])
-        table.setHeaderHidden(False)
-        self.form.main.removeRow(0)  # the header says it
+        self._images: list[dict[str, Any]] = []  # as the last check found them
+        self._list = ImageList(self.form["images"])
+        self.form.main.removeRow(0)  # the list's header says it
+        self.setAcceptDrops(True)
 
         sample = Action("sample", tr("Load sample project"), self._sample_jobs, self._show_sample)
         self.check_again = push_button(tr("Check again"), survey.check)
@@ -69,22 +72,24 @@ class ImagesPanel(Panel):
         )
         self.form["cameras"].row.addWidget(self.button(columns, "mActionOpenTable.svg"))
         self.without_cameras = self._no_cameras_box()
-        self.form.main.insertRow(1, self.check_notice)
-        self.form.main.insertRow(3, self.without_cameras)
+        self.form.main.insertRow(1, of_fixed_height(self.check_notice, lines=5))
+        self.form.ask("cameras", tr("Where were the images taken from?"))
+        self.form.ask("ortho_dem", tr("If they are orthophotos, what were they projected on?"))
+        self.form.main.addRow(self.without_cameras)
         control = QGroupBox(tr("Control"))
         QVBoxLayout(control).addWidget(self.calibration)
         self.add(self.form, control, self.summary)
 
         survey.checked.connect(self._show_check)
         self.calibration.changed.connect(self._show_check)
-        session.iface.mapCanvas().destinationCrsChanged.connect(self._draw_footprints)
+        session.iface.mapCanvas().destinationCrsChanged.connect(self._tint_overlap)
         self._show_check()
 
     def showEvent(self, event: QShowEvent) -> None:
-        self._draw_footprints()
+        self._tint_overlap()
 
     def hideEvent(self, event: QHideEvent) -> None:
-        self.footprints.draw(None)
+        self.map.tint_overlap(None)
 
     def _no_cameras_box(self) -> QGroupBox:
         box = QGroupBox(tr("Without a camera file"))
@@ -100,63 +105,85 @@ class ImagesPanel(Panel):
         QVBoxLayout(box).addLayout(row_of(self.type_positions, self.button(parallax)))
         return box
 
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        event.setAccepted(any(url.isLocalFile() for url in event.mimeData().urls()))
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        """Images and folders join the list. A table among them is taken for the cameras."""
+        paths = [url.toLocalFile() for url in event.mimeData().urls() if url.isLocalFile()]
+        tables = [path for path in paths if Path(path).suffix.lower() in _CAMERA_SUFFIXES]
+        if len(tables) == 1:
+            self.form["cameras"].set_value(tables[0])
+        images = [path for path in paths if path not in tables]
+        self.form["images"].set_value([*(self.form["images"].value() or []), *images])
+        # A move would have the file manager delete them.
+        event.setDropAction(Qt.DropAction.CopyAction)
+        event.accept()
+
     def _show_check(self) -> None:
         survey = self._survey
-        calibrates = bool(survey.value("calibrate_on"))
-        if survey.has_no_cameras() and calibrates:
-            self.check_notice.display(
-                tr("Reconstruct will first find the cameras from the reference.")
-            )
-        elif survey.has_no_cameras():
-            why = tr(
+        self.check_notice.display(*self._next_step())
+        self.check_again.setEnabled(bool(survey.problem or survey.result))
+        self.type_positions.setEnabled(survey.result is not None)
+        self._tint_overlap()
+        if survey.is_checking():  # nothing moves meanwhile
+            self._show_questions()
+            return
+        self.without_cameras.setVisible(survey.has_no_cameras())
+        checked = survey.result.values if survey.result else {"images": [], "orientation": None}
+        self._list.show(checked)
+        self._images = checked["images"]
+        self._show_questions()
+        if survey.result:
+            self.map.show(checked)
+
+    def _next_step(self) -> tuple[str, Tone]:
+        survey = self._survey
+        if survey.has_no_cameras() and survey.value("calibrate_on"):
+            return tr("Reconstruct will first find the cameras from the reference."), Tone.PLAIN
+        if survey.has_no_cameras():
+            return tr(
                 "Cameras are needed, even for orthophotos: parallax becomes height only through "
                 "the places that the images were taken from."
-            )
-            self.check_notice.display(why, Tone.WARNING)
-        elif survey.awaits_orientation():
-            self.check_notice.display(
-                tr("The cameras will be found from the images, by Orient or by Reconstruct.")
-            )
-        elif survey.problem:
-            is_open = survey.problem.code == "kind_unclear"
-            self.check_notice.display(
-                localised(survey.problem.message), Tone.WARNING if is_open else Tone.BAD
-            )
-        elif survey.result:
-            self.check_notice.display("\n".join(map(localised, survey.result.summary)), Tone.GOOD)
-        elif survey.is_checking():
-            self.check_notice.display(tr("Checking…"))
-        else:
-            self.check_notice.display(
-                tr("Tick two or more overlapping images, or add their folder.")
-            )
-        self.check_again.setEnabled(bool(survey.problem or survey.result))
-        if not survey.is_checking():
-            self.without_cameras.setVisible(survey.has_no_cameras())
-        self.type_positions.setEnabled(survey.result is not None)
-        self._show_cameras(survey.result.values["images"] if survey.result else [])
-        self._draw_footprints()
-        self.footprints.zoom()
+            ), Tone.PLAIN
+        if survey.awaits_orientation():
+            text = tr("The cameras will be found from the images, by Orient or by Reconstruct.")
+            return text, Tone.GOOD
+        if survey.problem and survey.problem.code == "kind_unclear":
+            return tr(
+                "The images have a place on the map. If they are orthophotos, choose the DEM or "
+                "the plane that they were projected on. If not, tick Raw frames."
+            ), Tone.PLAIN
+        if survey.problem:
+            return localised(survey.problem.message), Tone.BAD
+        if survey.result:
+            return "\n".join(map(localised, survey.result.summary)), Tone.GOOD
+        if survey.is_checking():
+            return tr("Checking…"), Tone.PLAIN
+        return tr("Drop a folder of overlapping images here, or tick their layers."), Tone.PLAIN
 
-    def _show_cameras(self, images: list[dict[str, Any]]) -> None:
-        for item in self.form["images"].items():
-            item.setText(1, "")
-            item.takeChildren()
-        cameras = {Path(image["source"]): image["camera"] or tr("none") for image in images}
-        for item, pick in self.form["images"].ticked():
-            path = Path(pick if isinstance(pick, str) else pick.source())
-            if path in cameras:
-                item.setText(1, cameras[path])
-            else:  # a folder
-                within = [
-                    [file.name, name] for file, name in cameras.items() if file.parent == path
-                ]
-                item.addChildren([QTreeWidgetItem(cells) for cells in within])
-                item.setExpanded(True)
+    def _show_questions(self) -> None:
+        """Only what this kind of image needs, and whatever holds a value."""
+        images = self._images
+        are_placed = any(image["georeferenced"] for image in images)
+        needs_cameras = not all(image["rpc"] for image in images)
+        are_raw = not are_placed or self.form["frames"].value()
+        has_file = bool(self.form["cameras"].value())
+        asked = {
+            "cameras": needs_cameras,
+            "ortho_dem": not are_raw,
+            "ortho_height": not are_raw,
+            "frames": are_placed,
+            "crs": has_file or (bool(images) and are_raw),
+            "interior": needs_cameras and are_raw,
+        }
+        for name, is_asked in asked.items():
+            value = self.form[name].value()
+            self.form.show_row(name, is_asked or (value is not None and value is not False))
 
-    def _draw_footprints(self) -> None:
+    def _tint_overlap(self) -> None:
         result = self._survey.result
-        self.footprints.draw(result.values if result and self.isVisible() else None)
+        self.map.tint_overlap(result.values if result and self.isVisible() else None)
 
     def _missing_file(self) -> str:
         return "" if self.form["cameras"].value() else tr("Choose the orientation file first.")

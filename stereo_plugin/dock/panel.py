@@ -66,6 +66,7 @@ class Panel(QWidget):
     def save_with_project(self, key: str, form: Form) -> Form:
         self.forms[key] = form
         form.changed.connect(self.session.changed)
+        form.changed.connect(lambda: self.problem.display(""))  # it was about other values
         return form
 
     def button(self, action: Action, icon: str = "") -> QAbstractButton:

@@ -144,7 +144,7 @@ class LayerList(Field):
         self._drop([key for key in listed - picks.keys() if isinstance(_pick(key), str)])
         for key, pick in picks.items():
             if key not in listed:
-                self._append(pick)
+                self.append(pick)
         self.editor.clearSelection()
         for item in self.items():
             is_picked = item.data(0, _KEY) in picks
@@ -177,9 +177,10 @@ class LayerList(Field):
 
     def _list_layers(self, layers: list[QgsMapLayer]) -> None:
         for layer in filter(self._fits, layers):
-            self._append(layer)
+            self.append(layer)
 
-    def _append(self, pick: Pick) -> None:
+    def append(self, pick: Pick) -> None:
+        """Unticked."""
         item = QTreeWidgetItem([Path(pick).name if isinstance(pick, str) else pick.name()])
         item.setData(0, _KEY, _key(pick))
         item.setCheckState(0, Qt.CheckState.Unchecked)
@@ -205,7 +206,7 @@ class LayerList(Field):
                 self.editor.takeTopLevelItem(self.editor.indexOfTopLevelItem(item))
 
     def _tick_selection(self, changed: QTreeWidgetItem, column: int) -> None:
-        if column != 0:
+        if column != 0 or changed.parent() is not None:
             return
         if changed.isSelected():
             self.editor.blockSignals(True)

@@ -11,6 +11,7 @@ from qgis.core import (
     QgsGeometry,
     QgsProject,
     QgsRectangle,
+    QgsUnitTypes,
 )
 from qgis.gui import QgsFileWidget
 
@@ -68,6 +69,10 @@ class ReconstructPanel(Panel):
         line = self.folder.editor.lineEdit()
         line.setPlaceholderText(str(self.session.folder))
         line.setToolTip(as_rich_text(str(self.session.folder)))
+        found = self._survey.result.values if self._survey.result else {}
+        units = QgsCoordinateReferenceSystem(found.get("crs") or "").mapUnits()
+        unit = QgsUnitTypes.toAbbreviatedString(units) if found.get("crs") else ""
+        self.form["resolution"].show_automatic(found.get("resolution"), unit)
         checked = None if self._survey.problem or self.summary.text() else self._survey.result
         self.estimate.display("\n".join(map(localised, checked.summary)) if checked else "")
 

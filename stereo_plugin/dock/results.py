@@ -53,15 +53,19 @@ def layer_group(layer: QgsMapLayer) -> QgsLayerTreeGroup:
 
 
 def add_layer(
-    layer: QgsMapLayer, group: QgsLayerTreeGroup, role: Role | None = None, shown: bool = True
+    layer: QgsMapLayer,
+    group: QgsLayerTreeGroup,
+    role: Role | None = None,
+    shown: bool = True,
+    position: int = 0,
 ) -> Any:
-    """Adds it at the top of the group."""
+    """`position` is 0 for the top of the group, and -1 for its bottom."""
     if role is not None:
         layer.setCustomProperty(_ROLE, role.value)
     QgsProject.instance().addMapLayer(layer, addToLegend=False)
-    node = group.insertLayer(0, layer)
+    node = group.insertLayer(position, layer)
     node.setItemVisibilityChecked(shown)
-    node.setExpanded(shown and role is not None)
+    node.setExpanded(shown and role is not None and position == 0)
     return layer
 
 
@@ -76,11 +80,12 @@ def add_surface(
     height_range: list[float] | None = None,
     quality: str | None = None,
     points: str | None = None,
+    name: str = "",
 ) -> QgsRasterLayer:
     """Colour relief over hillshade, in a group of their own."""
-    name = Path(path).stem
+    name = name or Path(path).stem
     group = new_group(name)
-    surface = raster(path)
+    surface = raster(path, name)
     style_surface(surface, height_range)
     _add_over_hillshade(surface, path, group, Role.SURFACE)
     if quality:
@@ -111,7 +116,7 @@ def _add_over_hillshade(
     layer: QgsRasterLayer, dsm: str, group: QgsLayerTreeGroup, role: Role
 ) -> None:
     hillshade = raster(dsm, tr("{name} hillshade", name=Path(dsm).stem))
-    style_hillshade(hillshade)
+    style_hillshade(hillshade, is_faint=role is Role.PICTURE)
     add_layer(hillshade, group, Role.PICTURE)
     layer.setBlendMode(QPainter.CompositionMode.CompositionMode_Multiply)
     add_layer(layer, group, role)

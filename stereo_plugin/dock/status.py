@@ -1,6 +1,7 @@
 """Below the panels: the running job's progress, or the offer to resume an interrupted one."""
 
 import time
+from datetime import timedelta
 from pathlib import Path
 
 from qgis.PyQt.QtWidgets import QProgressBar, QPushButton, QVBoxLayout, QWidget
@@ -17,13 +18,14 @@ _SECONDS_BEFORE_ESTIMATING = 2
 
 
 class ProgressStrip(QWidget):
-    """Stage, share, time left and device."""
+    """Stage, share, times and device."""
 
     def __init__(self) -> None:
         super().__init__()
         self.stage, self.detail, self.bar = Paragraph(), Paragraph(), QProgressBar()
         self.cancel = QPushButton(tr("Cancel"))
         self._device = self._stage = self._prefix = ""
+        self._started = 0.0  # of the whole action
         self._since = 0.0, 0.0  # when the stage was first reported, and its share then
         column = QVBoxLayout(self)
         column.setContentsMargins(6, 0, 6, 4)
@@ -32,7 +34,9 @@ class ProgressStrip(QWidget):
         column.addWidget(self.detail)
         self.hide()
 
-    def begin(self, title: str, prefix: str = "") -> None:
+    def begin(self, title: str, prefix: str = "", is_first: bool = True) -> None:
+        if is_first:
+            self._started = time.monotonic()
         self._device, self._stage, self._prefix = "", "", prefix
         self.stage.display(prefix + title)
         self.detail.display(" ")
@@ -50,9 +54,9 @@ class ProgressStrip(QWidget):
             self.stage.display(self._prefix + stage)
             self.bar.setRange(0, 1000)
             self.bar.setValue(round(1000 * share))
-            self.detail.display(
-                " · ".join(filter(None, [self._time_left(share), self._device])) or " "
-            )
+            spent = timedelta(seconds=round(time.monotonic() - self._started))
+            times = self._time_left(share), tr("{time} in all", time=spent)
+            self.detail.display(" · ".join(filter(None, [*times, self._device])))
 
     def _time_left(self, share: float) -> str:
         # Measured from the stage's first event, as a resumed one starts part-way.
@@ -95,8 +99,10 @@ class Status(QWidget):
         self._steps = self._steps or len(pending.jobs)
         step = self._steps - len(pending.jobs) + 1
         prefix = f"{step}/{self._steps}  " if self._steps > 1 else ""
+        if prefix and (model := getattr(pending.jobs[0], "model", "")):
+            prefix += f"{self._session.models.get(model, Path(model).stem)}: "
         self.offer.hide()
-        self.progress.begin(translate(pending.jobs[0].title), prefix)
+        self.progress.begin(translate(pending.jobs[0].title), prefix, is_first=step == 1)
 
     def _show_idle(self) -> None:
         self._steps = 0

@@ -12,6 +12,7 @@ from qgis.PyQt.QtWidgets import (
     QHBoxLayout,
     QLabel,
     QPushButton,
+    QScrollArea,
     QSizePolicy,
     QToolButton,
     QVBoxLayout,
@@ -65,6 +66,16 @@ def shrinkable(widget: QWidget) -> QWidget:
     widget.setSizePolicy(QSizePolicy.Policy.Ignored, widget.sizePolicy().verticalPolicy())
     widget.setMinimumWidth(90)
     return widget
+
+
+def of_fixed_height(notice: Notice, lines: int) -> QScrollArea:
+    """So that the controls below stay in place when its text changes."""
+    area = QScrollArea(widgetResizable=True, frameShape=QScrollArea.Shape.NoFrame)
+    area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    area.setFixedHeight(lines * notice.fontMetrics().lineSpacing() + 10)
+    notice.setAlignment(Qt.AlignmentFlag.AlignTop)
+    area.setWidget(notice)
+    return area
 
 
 def push_button(text: str, act: Callable[[], object]) -> QPushButton:

@@ -93,7 +93,7 @@ class Dock(QgsDockWidget):
         self.session.abandon()
         self.survey.stop()
         self.setup.cancel()
-        self.images.footprints.remove()
+        self.images.map.remove()
         self.export.edits.tool.remove()
 
     def _leave_setup(self) -> None:

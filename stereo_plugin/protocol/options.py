@@ -48,6 +48,7 @@ class Option:
     choices: tuple[str, ...] = ()
     minimum: float = -math.inf
     maximum: float = math.inf
+    unit: str = ""  # that the panel shows after a number
     suffix: str | None = None  # of an output file, without the dot
     any_format: bool = False  # a raster output is otherwise a GeoTIFF
     advanced: bool = False

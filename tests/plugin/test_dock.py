@@ -2,13 +2,15 @@
 
 import json
 import re
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from osgeo import gdal
 from qgis.core import QgsRectangle
-from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtCore import QMimeData, QPointF, Qt, QUrl
+from qgis.PyQt.QtGui import QDropEvent
 from qgis.PyQt.QtWidgets import QDialog, QMessageBox, QTableWidgetItem
 
 from benchmarks.drone_block import DroneBlock
@@ -33,7 +35,7 @@ def test_from_layers_to_scores_and_export(analyst, dock, project, small_town):
     dock.survey.check()
     analyst.await_check()
     assert [item.text(1) for item, _ in dock.images.form["images"].ticked()] == ["1_01", "1_02"]
-    assert dock.images.footprints.overlap.asGeometry().area() > 1000
+    assert dock.images.map.overlap.asGeometry().area() > 1000
 
     analyst.run(dock.reconstruct, "reconstruct")
     surface = layer_named(project, "dsm")
@@ -58,6 +60,7 @@ def test_from_layers_to_scores_and_export(analyst, dock, project, small_town):
     assert "reference points" in dock.evaluate.summary.text()
     assert layer_named(project, "scores_difference").renderer().type() == "singlebandpseudocolor"
 
+    assert f"{scored['shift'][2]:+.2f} m up" in dock.export.shift_values.text()
     dock.export.align.setChecked(True)
     dock.export.form["crs"].set_value("EPSG:25833")
     analyst.start(dock.export, "export")
@@ -85,7 +88,7 @@ def test_the_comparison_scores_each_model(analyst, dock, project, small_town):
     dock.evaluate.form["references"].set_value([small_town.lidar])
     analyst.run(dock.evaluate, "compare")
     assert [row[0] for row in table_of(dock.evaluate.scores)][:2] == ["SGM", "Pretrained"]
-    surfaces = [layer_named(project, name) for name in ("comparison_1_sgm", "comparison_2_fast")]
+    surfaces = [layer_named(project, name) for name in ("SGM", "Pretrained")]
     lines = [layer.elevationProperties().profileLineSymbol().color() for layer in surfaces]
     table = dock.evaluate.scores.table
     marks = [table.item(row, 0).data(Qt.ItemDataRole.DecorationRole) for row in (0, 2)]
@@ -93,6 +96,11 @@ def test_the_comparison_scores_each_model(analyst, dock, project, small_town):
     legend = {name: colour for colour, name in re.findall(r'color: (#\w+)">(\w+)</li>', report)}
     assert lines[0] != lines[1] and lines == marks
     assert [legend["SGM"], legend["Pretrained"]] == [line.name() for line in lines]
+
+    best = dock.evaluate.form["dsm"].value()
+    assert dock.evaluate.summary.text().startswith(f"{best.name()} is best")
+    tree = project.layerTreeRoot()
+    assert [layer for layer in surfaces if tree.findLayer(layer).isVisible()] == [best]
 
 
 def test_learning_ends_in_a_verdict_and_a_model_to_pick(analyst, dock, small_town):
@@ -142,6 +150,8 @@ def test_an_engine_error_is_shown_as_text(analyst, dock, tmp_path):
     analyst.finish()
     assert "<b>cut.tif" in dock.export.problem.text().replace("\N{ZERO WIDTH SPACE}", "")
     assert not dock.status.offer.isVisible()
+    dock.export.form["dsm"].set_value(None)
+    assert dock.export.problem.text() == ""
 
 
 def test_export_asks_before_it_replaces(analyst, dock, small_town, tmp_path, monkeypatch):
@@ -206,6 +216,7 @@ def test_geotagged_photographs_are_oriented_on_request(analyst, dock, tmp_path):
     analyst.await_check()
     assert "will be found from the images" in dock.images.check_notice.text()
     assert dock.reconstruct.buttons["reconstruct"].isEnabled()
+    assert not dock.images.form["ortho_dem"].isVisible()
 
     analyst.run(dock.images, "orient")
     assert "Oriented 6 of 6" in dock.images.summary.text()
@@ -227,3 +238,29 @@ def test_columns_are_mapped_in_the_preview(analyst, dock, small_town, tmp_path):
     dialog.accept()
     analyst.await_check()
     assert dock.survey.problem is None
+
+
+def test_a_dropped_folder_appears_on_the_map_and_leads_to_the_next_question(
+    analyst, dock, iface, project, qtbot, small_town, tmp_path
+):
+    (folder := tmp_path / "orthos").mkdir()
+    for source in small_town.orthophotos:
+        shutil.copy(source, folder)
+    files, form = QMimeData(), dock.images.form
+    files.setUrls([QUrl.fromLocalFile(str(path)) for path in (folder, small_town.cameras)])
+    assert not form["ortho_dem"].isVisible()
+    buttons, keys = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+    dock.images.dropEvent(QDropEvent(QPointF(), Qt.DropAction.CopyAction, files, buttons, keys))
+    analyst.await_check()
+
+    assert "projected on" in dock.images.check_notice.text()
+    assert form["ortho_dem"].isVisible() and not form["interior"].isVisible()
+    footprints = layer_named(project, "Footprints")
+    assert [each["image"] for each in footprints.getFeatures()] == ["1_01_ortho", "1_02_ortho"]
+    assert project.crs().authid() == "EPSG:25832" and layer_named(project, "1_02_ortho").isValid()
+    assert iface.canvas.extent().contains(footprints.extent())
+    ((row, _),) = form["images"].ticked()
+    assert [row.child(index).text(1) for index in range(2)] == ["1_01", "1_02"]
+
+    row.child(0).setCheckState(0, Qt.CheckState.Unchecked)
+    qtbot.waitUntil(lambda: form["images"].value() == [str(folder / "1_02_ortho.tif")])

@@ -13,6 +13,7 @@ from qgis.PyQt.QtGui import QFont
 from qgis.PyQt.QtWidgets import QApplication, QScrollArea
 
 from stereo_plugin.dock.form import option_names
+from stereo_plugin.dock.image_list import distinct_parts
 from stereo_plugin.dock.plot import ticks
 from stereo_plugin.dock.reconstruct import preview_downscale
 from stereo_plugin.protocol.jobs.reconstruct import Reconstruct
@@ -174,3 +175,9 @@ def test_ticks_enclose_the_data(low, span):
     marks = ticks(low, low + span)
     assert 2 <= len(marks) <= 6
     assert marks[0] <= low + 1e-6 and low + span - 1e-6 <= marks[-1]
+
+
+def test_long_names_keep_the_part_that_differs():
+    names = [f"3324c_2015_1004_{part}_RGB_ORTHO" for part in ("05_0182", "05_0184", "06_0251")]
+    assert distinct_parts(names) == ["…_05_0182_R…", "…_05_0184_R…", "…_06_0251_R…"]
+    assert distinct_parts(["1_01_ortho", "1_02_ortho"]) == ["1_01_ortho", "1_02_ortho"]

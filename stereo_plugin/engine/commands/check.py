@@ -1,5 +1,6 @@
 """The `check` job: what a survey is, whether it can be reconstructed, and at what cost."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from ...protocol.messages import Message, UserError
 from ..block.block import Block
 from ..block.pairs import Pair
 from ..core.calls import Caller
+from ..formats.cameras import CameraOptions, read_cameras
 from ..formats.crs import horizontal
 from ..formats.images import Image
 from ..formats.layer_files import add_feature, check_layer_file, new_layer_file
@@ -62,11 +64,14 @@ def run(job: Check, report: Report) -> Result:
         if draft:
             named = [(image.name, area) for image, area in zip(images, footprints, strict=True)]
             _write(draft, crs, [*named, ("stereo overlap", overlap)])
+    names = [] if with_sensors else _camera_names(job, images)
     values = {
         "kind": block and block.imagery.value,
         "crs": crs or None,
         "images": [
-            _image(image, area) | _camera(with_sensors, placed, index)
+            _image(image, area)
+            | _camera(with_sensors, placed, index)
+            | ({"camera": names[index]} if names else {})
             for index, (image, area) in enumerate(zip(images, footprints, strict=True))
         ],
         "pairs": [_pair(placed, pair) for pair in placed.pairs] if placed else [],
@@ -102,8 +107,20 @@ def _image(image: Image, footprint: Polygons | None) -> dict[str, Any]:
         "name": image.name,
         "source": image.source,
         **size,
+        "georeferenced": image.grid is not None,
+        "rpc": image.rpc is not None,
         "footprint": footprint and footprint.wkt,
     }
+
+
+def _camera_names(job: Check, images: list[Image]) -> list[str]:
+    """Each image's row in the camera file, though the block cannot be opened yet."""
+    with suppress(UserError):  # the check has a problem to report already
+        if job.cameras and images:
+            return [
+                each.name for each in read_cameras(job.unpack(CameraOptions), images, False).records
+            ]
+    return []
 
 
 def _camera(block: Block | None, placed: PlacedBlock | None, index: int) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from ...protocol.events import Progress, Report, Result
 from ...protocol.jobs.evaluate import Evaluate
 from ...protocol.messages import Message
-from ..evaluation.check_points import AccuracyTest, check
+from ..evaluation.check_points import AccuracyTest, accuracy_lines, check
 from ..evaluation.comparison import Comparison, ComparisonInputs, open_dsm
 from ..evaluation.maps import Overview, write_difference
 from ..evaluation.rows import leave_out_calibration, open_surfaces
@@ -29,6 +29,7 @@ def run(job: Evaluate, report: Report) -> Result:
             values, tallies = score(comparison, tiles, surfaces, job.distance)
             values |= {**paths, "held_out": held_out, "check_points": check_points}
             values["scope"] = scope(values)
+            values["vertical_accuracy"] = accuracy_lines(check_points) if check_points else []
             if job.difference:
                 shown = [surface for surface in surfaces if surface.role == "dsm"][-1]
                 write_difference(drafts["difference"], tiles, shown, report)

@@ -8,7 +8,6 @@ from typing import Any
 from ...protocol.events import plain
 from ...protocol.messages import Message
 from ..formats.source_names import source_name
-from .check_points import accuracy_lines
 from .history import history_lines
 from .tally import ERROR_FIGURES
 
@@ -106,7 +105,7 @@ def summary(values: Values) -> list[Message]:
             shift = " ".join(f"{metres:.3f}" for metres in row["shift"])
             advice = Message("To keep that, export with --shift {shift}", shift=shift)
             lines += [shift_line(row["shift"]), advice]
-    return lines + (accuracy_lines(values["check_points"]) if values["check_points"] else [])
+    return lines + list(values["vertical_accuracy"])
 
 
 def write_json(path: Path, values: Values) -> None:

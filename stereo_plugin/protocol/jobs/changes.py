@@ -29,9 +29,15 @@ class Changes(ComparisonJob):
         2.0,
         minimum=0.1,
         maximum=1000,
+        unit="m",
     )
     min_area: float = option(
-        Kind.NUMBER, "Least area", "The least area to report, in square metres.", 10.0, minimum=0
+        Kind.NUMBER,
+        "Least area",
+        "The least area to report, in square metres.",
+        10.0,
+        minimum=0,
+        unit="m²",
     )
     min_confidence: float = option(
         Kind.NUMBER,

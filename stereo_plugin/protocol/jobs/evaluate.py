@@ -122,21 +122,23 @@ class Evaluate(ComparisonJob):
     )
     accuracy_class: float | None = option(
         Kind.NUMBER,
-        "Accuracy class (cm)",
+        "Accuracy class",
         "The ASPRS vertical accuracy class to pass or fail against: the largest RMSE, in "
         "centimetres, at surveyed check points on open ground.",
         None,
         minimum=0.1,
         maximum=100_000,
+        unit="cm",
     )
     survey_accuracy: float = option(
         Kind.NUMBER,
-        "Check points' accuracy (cm)",
+        "Check points' accuracy",
         "The RMSE of the check points' own heights, in centimetres. It adds to the DSM's.",
         0.0,
         minimum=0,
         maximum=100_000,
         advanced=True,
+        unit="cm",
     )
     difference: str | None = option(
         Kind.RASTER_OUTPUT,

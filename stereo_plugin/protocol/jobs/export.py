@@ -29,7 +29,6 @@ class Export(Job):
         "Format",
         "A GDAL driver's name, such as GTiff or ENVI, where the extension does not say enough.",
         None,
-        advanced=True,
     )
     crs: str | None = option(Kind.CRS, "CRS", "The DSM's own if left out.", None)
     resolution: float | None = option(
@@ -94,6 +93,7 @@ class Export(Job):
         None,
         minimum=1e-3,
         maximum=1000,
+        unit="m",
     )
     fill: bool = option(
         Kind.FLAG,

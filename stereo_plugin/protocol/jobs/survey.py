@@ -100,6 +100,7 @@ class ImageryJob(MatcherJob):
         minimum=1e-5,
         maximum=1,
         advanced=True,
+        unit="mm",
     )
     principal_point: tuple[float, float] | None = option(
         Kind.NUMBER,
