@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +14,19 @@ from ..translation import tr
 from .pickers import LayerList
 from .widgets import as_rich_text
 
-_LONGEST_NAME = 14  # letters that fit the first column
-_CONTEXT = 2  # letters kept on each side of those that differ
+_LONGEST_NAME = 12  # letters that fit the first column
 _SOURCE = Qt.ItemDataRole.UserRole
 
 
 def distinct_parts(names: list[str]) -> list[str]:
-    """Long names without the start and the end that all of them share."""
+    """Long names without the words that all of them start and end with."""
     if len(set(names)) < 2 or max(map(len, names)) <= _LONGEST_NAME:
         return names
-    start = max(len(os.path.commonprefix(names)) - _CONTEXT, 0)
-    end = max(len(os.path.commonprefix([name[start:][::-1] for name in names])) - _CONTEXT, 0)
-    return ["…" * bool(start) + name[start : len(name) - end] + "…" * bool(end) for name in names]
+    words = [re.findall(r"[^\W_]+[\W_]*|[\W_]+", name) for name in names]
+    start = len(os.path.commonprefix(words))
+    end = len(os.path.commonprefix([own[start:][::-1] for own in words]))
+    parts = ["".join(own[start : len(own) - end]).strip("_-. ") for own in words]
+    return parts if all(parts) else names
 
 
 class ImageList:
@@ -34,6 +36,7 @@ class ImageList:
         self._field, tree = field, field.editor
         tree.setHeaderLabels([tr("Image"), tr("Camera"), tr("Residual")])
         tree.setHeaderHidden(False)
+        tree.setIndentation(8)
         tree.header().setStretchLastSection(False)
         tree.header().setSectionResizeMode(2, QHeaderView.ResizeMode.ResizeToContents)
         # Later, since the item that was clicked is deleted on the way.

@@ -179,5 +179,5 @@ def test_ticks_enclose_the_data(low, span):
 
 def test_long_names_keep_the_part_that_differs():
     names = [f"3324c_2015_1004_{part}_RGB_ORTHO" for part in ("05_0182", "05_0184", "06_0251")]
-    assert distinct_parts(names) == ["…_05_0182_R…", "…_05_0184_R…", "…_06_0251_R…"]
+    assert distinct_parts(names) == ["05_0182", "05_0184", "06_0251"]
     assert distinct_parts(["1_01_ortho", "1_02_ortho"]) == ["1_01_ortho", "1_02_ortho"]
