@@ -1,130 +1,75 @@
-"""What default learning does to the scores: `python -m benchmarks.learning`.
+"""What default learning does to the scores: `python -m benchmarks.learning [SET...]`.
 
-Each set is learned from without its reference: aerial-lidar once, and the sets where learning must
-do no harm once for each seed. A run with default settings rewrites the tables that it covers.
+Each set is learned from once for each seed. `learning_sets` says how it is scored.
 """
 
 import argparse
 import time
-from dataclasses import fields
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any
+from unittest.mock import patch
 
-from scripts.pairs import DATA, read_set
-from stereo_plugin.engine.commands import evaluate, learn, reconstruct
-from stereo_plugin.engine.matching.matcher import Matcher
-from stereo_plugin.engine.matching.model_file import checksum, read_model
+from stereo_plugin.engine.commands import learn
 from stereo_plugin.protocol.events import ignore
-from stereo_plugin.protocol.jobs.evaluate import Evaluate
 from stereo_plugin.protocol.jobs.learn import Learn
-from stereo_plugin.protocol.jobs.survey import SurveyJob
 
-from .matching import score_of
-from .surveys import CASES, SURVEYS, job_for
+from .learning_sets import BLOCKS, PAIRS, DataSet, HardBlock, Pairs, PublicBlock, Town
 from .tables import publish
 
-TOWN = "rendered-town"
-SETS = ("aerial-lidar", TOWN, "kitti", "middlebury-test")
-PUBLISHED_SETS = SETS[:2]
-_TOWN_CASE = CASES["town-pair"]
+SETS: dict[str, Callable[[str, Path], DataSet]] = {
+    "hard-block": HardBlock,
+    **dict.fromkeys(BLOCKS, PublicBlock),
+    "rendered-town": Town,
+    **dict.fromkeys(PAIRS, Pairs),
+}
+HEADER = ["Set", "Seed", "Seconds", "Steps", "Recall %", "Accuracy %", "Bad %", "NMAD", "Water %"]
 
 
-class Figures(NamedTuple):
-    recall: float
-    accuracies: list[float]  # at the set's threshold, or at 0.3, 0.5 and 1 m
-    bad: float
-
-    def cells(self) -> list[str]:
-        accuracy = " / ".join(f"{each:.1f}" for each in self.accuracies)
-        return [f"{self.recall:.1f}", accuracy, f"{self.bad:.1f}"]
-
-    def changes_from(self, start: "Figures") -> list[str]:
-        accuracy = min(a - b for a, b in zip(self.accuracies, start.accuracies, strict=True))
-        changes = self.recall - start.recall, accuracy, self.bad - start.bad
-        return [f"{change:+.2f}" for change in changes]
-
-
-class DataSet:
-    def __init__(self, name: str, folder: Path) -> None:
-        self.name, self._folder = name, folder
-        self._figures: dict[str, Figures] = {}
-
-    def imagery(self) -> dict[str, Any]:
-        if self.name == TOWN:
-            job = job_for(_TOWN_CASE, self._folder / "dsm.tif", "accurate")
-            return {field.name: getattr(job, field.name) for field in fields(SurveyJob)}
-        folders = sorted((DATA / "pairs" / self.name).iterdir())
-        return {"pair": tuple((str(f / "left.png"), str(f / "right.png")) for f in folders)}
-
-    def figures(self, model: str) -> Figures:
-        weights = checksum(read_model(model).model)
-        if weights not in self._figures:
-            self._figures[weights] = (self._of_dsm if self.name == TOWN else self._of_pairs)(model)
-        return self._figures[weights]
-
-    def _of_pairs(self, model: str) -> Figures:
-        recall, accuracy, bad = score_of(Matcher.load(model, "cpu"), read_set(self.name))
-        return Figures(recall, [accuracy], bad)
-
-    def _of_dsm(self, model: str) -> Figures:
-        """Bad is the share of the laser points with no height within 1 m."""
-        job = job_for(_TOWN_CASE, self._folder / "dsm.tif", model)
-        reconstruct.run(job, ignore)
-        laser = str(SURVEYS / TOWN / _TOWN_CASE.reference)
-        values = evaluate.run(Evaluate(dsm=job.output, references=(laser,)), ignore).values
-        recall, accuracies = values["recall"], list(values["accuracy"].values())
-        return Figures(recall, accuracies, 100 - recall * accuracies[-1] / 100)
+def learned(data: DataSet, output: Path, clock: Callable[[], float], **options: Any) -> list[str]:
+    """The seconds, the steps and the figures of one run."""
+    job = Learn(output=str(output), device="cpu", **data.imagery | options)
+    start = clock()
+    with patch("time.monotonic", clock):
+        result = learn.run(job, ignore)
+    seconds, steps = clock() - start, sum(each["steps"] for each in result.values["rounds"])
+    print(*result.summary, result.values["rounds"], sep="\n")
+    if not result.values["improved"]:
+        return [f"{seconds:.0f}", f"{steps}, dropped", *[""] * 5]
+    return [f"{seconds:.0f}", str(steps), *data.figures(job.output).cells()]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, argument_default=argparse.SUPPRESS)
-    parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--model")
-    parser.add_argument("--recipe")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sets", nargs="*", help=f"of {', '.join(SETS)}; all if left out")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--model", default="accurate")
+    parser.add_argument("--recipe", default="tuned")
     parser.add_argument("--steps", type=int)
-    options = vars(parser.parse_args())
-    names, seeds = options.pop("sets"), options.pop("seeds")
-    parent, stages, runs = options.get("model", "accurate"), [], []
-    with TemporaryDirectory() as folder:
-        for data in (DataSet(name, Path(folder)) for name in names):
-            for seed in range(1 if data.name == "aerial-lidar" else seeds):
-                output = str(Path(folder, "learned.safetensors"))
-                settings = data.imagery() | options | {"device": "cpu"}
-                start = time.perf_counter()
-                result = learn.run(Learn(output=output, seed=seed, **settings), ignore)
-                seconds, rounds = time.perf_counter() - start, result.values["rounds"]
-                before, after = data.figures(parent), data.figures(output)
-                accepted = ", ".join(str(n) for n, r in enumerate(rounds, 1) if r["accepted"])
-                changes = after.changes_from(before)
-                runs.append([data.name, str(seed), f"{seconds:.0f}", accepted or "none", *changes])
-                print(*result.summary[1:], sep="\n")
-                print(
-                    *runs[-1],
-                    [each["steps"] for each in rounds],
-                    "|",
-                    *before.cells(),
-                    "to",
-                    *after.cells(),
-                    flush=True,
-                )
-                if seed == 0 and data.name in PUBLISHED_SETS:
-                    models = {"SGM": "sgm", "Pretrained": parent}
-                    for number, each in enumerate(rounds, 1):
-                        models[f"Round {number}" + " (dropped)" * (not each["accepted"])] = each[
-                            "model"
-                        ]
-                    for label, model in models.items():
-                        stages.append([data.name, label, *data.figures(model).cells()])
-                        print(*stages[-1], flush=True)
-    if not options and set(names) >= set(PUBLISHED_SETS):
-        publish(
-            "learning.md", "rounds", ["Set", "Model", "Recall %", "Accuracy %", "Bad %"], stages
-        )
-    if not options and set(names) == set(SETS):
-        header = ["Set", "Seed", "Seconds", "Rounds accepted", "Recall", "Accuracy", "Bad"]
-        publish("learning.md", "seeds", header, runs)
+    parser.add_argument("--cpu-time", action="store_true", help="count it, on a busy machine")
+    parser.add_argument("--no-truth", action="store_true", help="skip learning from true labels")
+    parser.add_argument("--keep", type=Path, help="a folder for the models")
+    parser.add_argument("--publish", action="store_true", help="write the figures into the docs")
+    given = parser.parse_args()
+    if unknown := set(given.sets) - set(SETS):
+        parser.error(f"no such set: {', '.join(sorted(unknown))}")
+    options = {"model": given.model, "recipe": given.recipe, "steps": given.steps}
+    clock, rows = time.process_time if given.cpu_time else time.monotonic, []
+    for name in given.sets or SETS:
+        with TemporaryDirectory() as scratch:
+            data = SETS[name](name, Path(scratch))
+            runs: dict[str, dict[str, Any]] = {str(seed): {"seed": seed} for seed in given.seeds}
+            if isinstance(data, HardBlock) and not given.no_truth:
+                runs["true labels"] = {"reference": (data.files.true_dsm,)}
+            rows.append([name, "before", "", "", *data.figures(given.model).cells()])
+            print(*rows[-1], flush=True)
+            for label, own in runs.items():
+                output = Path(given.keep or scratch, f"{name} {label}.safetensors")
+                rows.append([name, label, *learned(data, output, clock, **options | own)])
+                print(*rows[-1], flush=True)
+    if given.publish:
+        publish("learning.md", "results", HEADER, rows)
 
 
 if __name__ == "__main__":

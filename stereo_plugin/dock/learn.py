@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from qgis.gui import QgsCollapsibleGroupBoxBasic
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtGui import QPixmap
 from qgis.PyQt.QtWidgets import (
@@ -37,17 +38,18 @@ class LearnPanel(Panel):
         self._survey = survey
         shown = _OWN | {"model"}
         self.form = self.save_with_project("learn", Form(session, Learn, shown, folded=shown))
-        self.form.more.setTitle(tr("Method, rounds and time"))
+        self.form.more.setTitle(tr("LiDAR, method and time"))
         self.plots = {
             "loss": LinePlot(tr("Loss over steps"), lines_high=8),
             "kept": LinePlot(tr("Kept in % over steps"), lines_high=8),
         }
-        self.pictures, self.models = _Pictures(), _Models(session)
+        self.hillshade, self.pictures, self.models = _Hillshade(), _Pictures(), _Models(session)
         purpose = tr(
-            "Adapts the matcher to these images, without any reference data. This step is optional."
+            "Adapts the matcher to these images. It needs no reference data, and gains most where "
+            "three or more images overlap. This step is optional."
         )
-        self.add(Paragraph(purpose), self.form, self.summary, row_of(*self.plots.values()))
-        self.add(self.pictures, self.models)
+        self.add(Paragraph(purpose), self.form, self.summary, self.hillshade)
+        self.add(row_of(*self.plots.values()), self.pictures, self.models)
 
         label = tr("Adapt to my imagery")
         learn = Action("learn", label, self._jobs, self._show, self._missing, resumable=True)
@@ -56,6 +58,7 @@ class LearnPanel(Panel):
 
     def clear_results(self) -> None:
         super().clear_results()
+        self.hillshade.hide()
         self.pictures.hide()
         for plot in self.plots.values():
             plot.draw([[]])
@@ -69,7 +72,10 @@ class LearnPanel(Panel):
     def _jobs(self) -> list[Job]:
         output = self.session.new_path("model", ".safetensors")
         pictures = free_path(output.parent, f"{output.stem}_pictures", "")
-        own = self.form.values() | {"output": str(output), "picture_folder": str(pictures)}
+        own = self.form.values(self.session.folder / "inputs") | {
+            "output": str(output),
+            "picture_folder": str(pictures),
+        }
         return [self._survey.job(Learn, **own)]
 
     def _plot(self, event: Event) -> None:
@@ -88,15 +94,31 @@ class LearnPanel(Panel):
             best = [each["model"] for each in values["rounds"] if each["accepted"]][-1]
             self.session.model_suggested.emit(best)
         self.show_summary(result.summary, Tone.GOOD if values["improved"] else Tone.PLAIN)
+        self.hillshade.show_picture(values["hillshade"])
         if values["pictures"]:
             self.pictures.show_pictures(values["pictures"]["before"], values["pictures"]["after"])
 
 
-class _Pictures(QWidget):
+class _Hillshade(QWidget):
     def __init__(self) -> None:
         super().__init__()
+        caption = tr("Held-out ground from one pair, before and after. Orange has no height.")
+        self.frame = shrinkable(QLabel(accessibleName=caption))
+        column = QVBoxLayout(self)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.addWidget(Paragraph(caption))
+        column.addWidget(self.frame)
+
+    def show_picture(self, path: str) -> None:
+        self.frame.setPixmap(_scaled(path, 2 * _PICTURE_PIXELS))
+        self.show()
+
+
+class _Pictures(QgsCollapsibleGroupBoxBasic):
+    def __init__(self) -> None:
+        super().__init__(tr("What the matcher sees"))
         grid = QGridLayout(self)
-        grid.setContentsMargins(0, 0, 0, 0)
+        grid.setContentsMargins(4, 4, 4, 4)
         subjects = {
             "disparity": tr("Disparity"),
             "kept": tr("Kept pixels"),
@@ -110,12 +132,12 @@ class _Pictures(QWidget):
                 frame.setAccessibleName(caption)
                 grid.addWidget(Paragraph(caption), 2 * row, column)
                 grid.addWidget(shrinkable(frame), 2 * row + 1, column)
+        self.setCollapsed(True)
 
     def show_pictures(self, before: dict[str, str], after: dict[str, str]) -> None:
-        smooth = Qt.TransformationMode.SmoothTransformation
         for key, frames in self.frames.items():
             for frame, path in zip(frames, (before[key], after[key])):
-                frame.setPixmap(QPixmap(path).scaledToWidth(_PICTURE_PIXELS, smooth))
+                frame.setPixmap(_scaled(path, _PICTURE_PIXELS))
         self.show()
 
 
@@ -142,3 +164,7 @@ class _Models(QGroupBox):
         self.list.addItems(self._session.models.values())
         self.list.setCurrentRow(self.list.count() - 1)
         self.setVisible(bool(self._session.models))
+
+
+def _scaled(path: str, width: int) -> QPixmap:
+    return QPixmap(path).scaledToWidth(width, Qt.TransformationMode.SmoothTransformation)

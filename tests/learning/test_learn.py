@@ -44,7 +44,7 @@ def pair(tmp_path_factory):
 
 
 def job(pair, folder, **options):
-    usual = {"model": "fast", "steps": 2, "range": (0, 16), "device": "cpu"}
+    usual = {"model": "fast", "steps": 2, "rounds": 2, "range": (0, 16), "device": "cpu"}
     return Learn(pair=(pair,), output=str(folder / "mine.safetensors"), **usual | options)
 
 
@@ -76,6 +76,7 @@ def test_rounds_that_do_not_help_are_dropped_reported_and_kept(pair, tmp_path, m
     assert Image.open(values["pictures"]["after"]["kept"]).size == (201, 128)
     similarity = np.array(Image.open(values["pictures"]["before"]["similarity"]).convert("L"))
     assert similarity.diagonal().mean() > 1.5 * similarity.mean()
+    assert Image.open(values["hillshade"]).width > 2 * 201
     assert not list(tmp_path.glob("*.work"))
 
 
@@ -108,7 +109,7 @@ def test_a_seed_repeats_exactly_even_across_a_cancel(pair, tmp_path, monkeypatch
     events = []
     assert model_of("broken", events.append) == model_of("whole")
     assert any(isinstance(event, Note) and "Resuming" in str(event.message) for event in events)
-    assert sum(isinstance(e, Progress) and "Round" in str(e.stage) for e in events) == 1
+    assert sum(isinstance(e, Progress) and "Round" in str(e.stage) for e in events) == 3
 
     model_of("other", seed=1)
     assert weights(tmp_path / "other/mine.safetensors") != weights(
@@ -136,17 +137,11 @@ def test_a_time_budget_is_used_and_kept(pair, tmp_path, monkeypatch):
     monkeypatch.setattr(time, "monotonic", lambda: now[0])
 
     def tick(event):
-        now[0] += 10 * isinstance(event, Progress)
+        now[0] += 10 * (isinstance(event, Progress) and "validating" not in str(event.stage))
 
     values = learn.run(job(pair, tmp_path, steps=None, minutes=1.5), tick).values
     assert 80 <= now[0] <= 100
     assert all(each["steps"] > 1 for each in values["rounds"])
-
-
-def test_imagery_that_matches_well_gets_short_rounds(pair, tmp_path, monkeypatch):
-    monkeypatch.setattr(self_training, "_FEWEST_STEPS", 3)
-    values = learn.run(job(pair, tmp_path, steps=None), ignore).values
-    assert [each["steps"] for each in values["rounds"]] == [3, 3] and not values["improved"]
 
 
 def test_a_model_from_scratch_matches_and_can_be_refined(pair, tmp_path):
@@ -210,7 +205,7 @@ def test_bad_requests_are_refused_before_any_work(pair, tmp_path):
     refusals = {
         "no_weights": [{"model": "sgm"}, {"model": "scratch"}],
         "bad_model": [{"model": str(damaged)}],
-        "bad_option": [{"images": pair}, {"downscale": 2}],
+        "bad_option": [{"images": pair}, {"downscale": 2}, {"reference": pair}],
         "bad_range": [{"range": (9, 2)}, {"range": (0, 5000)}, {"range": (900, 1000)}],
     }
     for code, requests in refusals.items():

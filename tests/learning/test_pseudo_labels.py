@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stereo_plugin.engine.learning.consistency import UnaryObjective
+from stereo_plugin.engine.learning.consistency import ConsistencyObjective, CropSettings
 from stereo_plugin.engine.learning.pseudo_labels import (
     RELIABLE_WEIGHT,
     Augmentation,
@@ -17,11 +17,11 @@ from stereo_plugin.engine.learning.pseudo_labels import (
     left_right_labels,
     match_augmented,
 )
+from stereo_plugin.engine.learning.selection import best_variant, blended
+from stereo_plugin.engine.learning.teachers import PairTeacher
 from stereo_plugin.engine.learning.tiles import PairCrop, TrainingTile
 from stereo_plugin.engine.learning.validation import (
     ValidationMetrics,
-    ValidationTile,
-    recalibrate,
     validate,
 )
 from stereo_plugin.engine.matching.features import standardised
@@ -56,7 +56,7 @@ def test_every_augmentation_answers_in_the_pixels_of_both_views(matcher, town, a
 def test_labels_are_right_and_avoid_hidden_pixels(matcher, town, label):
     images, search, truth, visible = town
     labels = label(matcher, images, search)
-    sure = labels.weight > RELIABLE_WEIGHT
+    sure = labels.visible > RELIABLE_WEIGHT
     assert sure[visible].float().mean() > 0.6
     assert sure[~visible].float().mean() < sure[visible].float().mean() / 2
     assert ((labels.disparity - truth).abs() < 2)[sure].float().mean() > 0.8
@@ -70,16 +70,22 @@ def test_sure_predictions_outvote_an_unsure_one_and_their_noise_is_smoothed_on_a
     sure = Matches(slope + noise, torch.full_like(slope, 0.9))
     labels = consensus([lost, sure, sure], [1, 0.7, 0.5])
     inner = np.s_[0, 8:-8, 8:-8]
-    assert labels.weight[inner].min() > 0.9
+    assert labels.visible[inner].min() > 0.9
     assert (labels.disparity - slope)[inner].square().mean().sqrt() < 0.2
 
 
+def labels_of(disparity, visible=None, weight=None):
+    ones = torch.ones_like(disparity)
+    visible, weight = (ones if each is None else each for each in (visible, weight))
+    return PseudoLabels(disparity, visible, weight, 0 * ones)
+
+
 def test_later_labels_are_added_to_earlier_ones():
-    earlier = PseudoLabels(torch.tensor([1.0, 2, np.nan]), torch.tensor([0.8, 0.8, 0]))
-    later = PseudoLabels(torch.tensor([np.nan, 3, 4]), torch.tensor([0, 0.6, 0.7]))
-    disparity, weight = later.added_to(earlier)
+    earlier = labels_of(torch.tensor([1.0, 2, np.nan]), torch.tensor([0.8, 0.8, 0]))
+    later = labels_of(torch.tensor([np.nan, 3, 4]), torch.tensor([0, 0.6, 0.7]))
+    disparity, visible, *_ = later.added_to(earlier)
     assert disparity.tolist() == [1, 3, 4]
-    assert weight.tolist() == pytest.approx([0.4, 0.6, 0.7])
+    assert visible.tolist() == pytest.approx([0.4, 0.6, 0.7])
 
 
 @given(st.integers(20, 120), st.integers(0, 119), st.integers(-150, 150))
@@ -95,8 +101,8 @@ def test_training_sees_matching_pixels_and_never_a_held_out_row(turn):
     rows, columns = torch.meshgrid(torch.arange(200.0), torch.arange(400.0), indexing="ij")
     images = torch.stack([1000 * rows + columns, 1000 * rows + columns + 30])
     tile = TrainingTile.holding_out(images, (0, 60), turn)
-    labels = PseudoLabels(torch.full_like(images, 30), torch.ones_like(images))
-    objective = UnaryObjective([tile], [labels])
+    labels = labels_of(torch.full_like(images, 30))
+    objective = ConsistencyObjective([tile], [labels], CropSettings())
     for seed in range(5):
         batch = objective.draw(np.random.default_rng(seed))
         trusted = batch.visible > 0
@@ -107,19 +113,32 @@ def test_training_sees_matching_pixels_and_never_a_held_out_row(turn):
         )
 
 
-def test_a_halved_batch_keeps_its_labels_on_their_partners(monkeypatch):
-    monkeypatch.setattr(UnaryObjective, "halved_share", 1)
+def test_a_halved_batch_keeps_its_labels_on_their_partners():
     columns = torch.arange(700.0).expand(300, -1)
     images = torch.stack([columns, columns + 30])
-    labels = PseudoLabels(torch.full_like(images, 30), torch.ones_like(images))
-    objective = UnaryObjective([TrainingTile.holding_out(images, (0, 60), 1)], [labels])
+    tile, labels = TrainingTile.holding_out(images, (0, 60), 1), torch.full_like(images, 30)
+    objective = ConsistencyObjective([tile], [labels_of(labels)], CropSettings(halved=1))
     batch = objective.draw(np.random.default_rng(0))
     errors = (at_partners(batch.images, batch.disparity) - batch.images)[batch.visible > 0]
     assert batch.images.diff().nanmedian() == 2 and errors.abs().nanquantile(0.99) <= 1
 
 
-def test_validation_prefers_a_sound_model_to_a_damaged_one(matcher, town):
-    validation = [ValidationTile.labelled_by(matcher, TrainingTile.holding_out(*town[:2], 0))]
+def test_a_label_counts_as_often_as_its_weight_says():
+    images = torch.randn(2, 200, 400, generator=torch.Generator().manual_seed(0))
+    labels = labels_of(0 * images, weight=torch.full_like(images, 0.3))
+    objective = ConsistencyObjective([TrainingTile(images, (-8, 8))], [labels], CropSettings())
+    batches = [objective.draw(np.random.default_rng(seed)) for seed in range(5)]
+    counted = sum(batch.disparity.isfinite().sum() for batch in batches)
+    assert counted / sum(b.images.isfinite().sum() for b in batches) == pytest.approx(0.3, abs=0.05)
+
+
+@pytest.fixture(scope="module")
+def validation(matcher, town):
+    teacher = PairTeacher([TrainingTile.holding_out(*town[:2], 0)], None, is_for_dsm=False)
+    return teacher.label(matcher, 0).validation
+
+
+def test_validation_prefers_a_sound_model_to_a_damaged_one(matcher, validation):
     damaged = Matcher.load("fast", "cpu")
     torch.manual_seed(0)
     for weights in damaged.model.unary.parameters():
@@ -129,28 +148,17 @@ def test_validation_prefers_a_sound_model_to_a_damaged_one(matcher, town):
     assert not worse.beats(sound) and not sound.beats(sound)
 
 
-def test_a_student_cannot_vote_itself_right_where_its_parent_is_sure(matcher, town):
-    tile = ValidationTile.labelled_by(matcher, TrainingTile.holding_out(*town[:2], 0))
-    collapsed = Matcher.load("fast", "cpu")
-    for head in collapsed.model.unary.heads.values():
-        head.weight.data.zero_()
-    collapsed.model.stages[-1].refiner.logits.bias.data += 30
-    joint, sure = tile.joined_by(collapsed), tile.disparity.isfinite()
-    assert joint.disparity[sure].equal(tile.disparity[sure])
-    assert not validate(collapsed, [joint]).beats(validate(matcher, [joint]), proven=True)
+def test_a_model_that_is_only_bolder_is_not_better(matcher, validation):
+    before, bolder = validate(matcher, validation), blended(matcher, matcher, 1, caution=-1.4)
+    assert validate(bolder, validation).confirmed > before.confirmed
+    assert not validate(bolder, validation).beats(before)
+    chosen = best_variant(bolder, matcher, validation, before)
+    assert chosen.metrics == pytest.approx(before, abs=0.5)
+    assert validate(chosen.matcher, validation) == chosen.metrics
 
 
-def test_an_overconfident_model_is_made_as_reliable_as_before(matcher, town):
-    validation = [ValidationTile.labelled_by(matcher, TrainingTile.holding_out(*town[:2], 0))]
-    before, overconfident = validate(matcher, validation), Matcher.load("fast", "cpu")
-    overconfident.model.stages[-1].refiner.logits.bias.data += 1.5
-    assert validate(overconfident, validation).doubtful > before.doubtful
-    after = recalibrate(overconfident, validation, before)
-    assert after.is_as_reliable(before)
-    assert after == pytest.approx(before, abs=1)
-    assert validate(overconfident, validation) == after
-
-
-def test_denser_but_less_right_is_not_better():
-    assert ValidationMetrics(85, 80, 1).beats(ValidationMetrics(75, 72, 1))
-    assert not ValidationMetrics(85, 80, 3).beats(ValidationMetrics(75, 72, 1))
+def test_the_least_gain_counts_unless_it_costs_precision_or_puts_heights_on_water():
+    before = ValidationMetrics(kept=75, confirmed=70, doubtful=2, nmad=0.3, false=1)
+    assert before._replace(confirmed=70.01).beats(before)
+    for loss in ({"nmad": 0.34}, {"false": 2}, {"doubtful": 6}):
+        assert not before._replace(kept=85, confirmed=80, **loss).beats(before)

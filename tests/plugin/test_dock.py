@@ -111,6 +111,7 @@ def test_learning_ends_in_a_verdict_and_a_model_to_pick(analyst, dock, small_tow
     assert dock.session.pending.jobs[0].model == "fast"  # the one chosen under Reconstruct
     analyst.finish()
     assert dock.learn.summary.text(), dock.learn.problem.text()
+    assert dock.learn.hillshade.frame.pixmap().width()
     assert all(plot.curves[0] for plot in dock.learn.plots.values())
     assert all(
         frame.pixmap().width() for row in dock.learn.pictures.frames.values() for frame in row

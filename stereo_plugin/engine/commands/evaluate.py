@@ -6,7 +6,7 @@ from ...protocol.messages import Message
 from ..evaluation.check_points import AccuracyTest, accuracy_lines, check
 from ..evaluation.comparison import Comparison, ComparisonInputs, open_dsm
 from ..evaluation.maps import Overview, write_difference
-from ..evaluation.rows import leave_out_calibration, open_surfaces
+from ..evaluation.rows import leave_out_calibration, leave_out_seen_ground, open_surfaces
 from ..evaluation.scoring import score
 from ..evaluation.tables import OUTPUTS, scope, summary, write_csv, write_json
 from ..formats.outputs import Outputs
@@ -18,6 +18,7 @@ def run(job: Evaluate, report: Report) -> Result:
     comparison = Comparison.open(job.unpack(ComparisonInputs), job.unpack(ReferenceOptions), report)
     compared = [open_dsm(source) for source in job.compare]
     held_out = leave_out_calibration(comparison, [comparison.dsm, *compared])
+    leave_out_seen_ground(comparison, [comparison.dsm, *compared])
     surfaces = open_surfaces(comparison, compared, job.label)
     paths = {name: getattr(job, name) for name in OUTPUTS}
 

@@ -14,6 +14,7 @@ from ..formats.crs import metres_per_height_unit, vertical_datum
 from ..formats.heights import HeightRaster, open_heights
 from ..formats.polygons import Polygons
 from ..formats.records import Record, above_dtm, find_ortho_dem
+from ..formats.seen_ground import seen_ground
 from ..formats.source_names import source_name
 from .comparison import Comparison
 from .history import history_of
@@ -44,6 +45,20 @@ def leave_out_calibration(comparison: Comparison, dsms: list[HeightRaster]) -> b
         )
         comparison.note(message)
     return bool(fits) and all("blocks" in fit for fit, _ in fits)
+
+
+def leave_out_seen_ground(comparison: Comparison, dsms: list[HeightRaster]) -> None:
+    """Takes the ground on which the DSMs' models learned from a reference out of the area."""
+    for dsm in dsms:
+        if seen := seen_ground(dsm.record):
+            ground = Polygons.union_of(seen, comparison.area.crs)
+            comparison.area = comparison.area.difference(ground)
+            message = Message(
+                "The model that made {name} learned from a reference. The ground that it saw is "
+                "left out.",
+                name=source_name(dsm.source),
+            )
+            comparison.note(message)
 
 
 def open_surfaces(

@@ -3,23 +3,19 @@
 import hashlib
 import io
 import time
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
-from ..learning.tiles import TrainingTile
+from ..learning.teachers import Teacher
 from .work_folder import WorkFolder, is_finished, restore, save
 
-_VERSION = 2  # part of the fingerprint, so a work folder of another version starts again
+_VERSION = 3  # part of the fingerprint, so a work folder of another version starts again
 
 
-def fingerprint(tiles: Sequence[TrainingTile], record: dict[str, Any]) -> str:
-    digest = hashlib.sha256(repr([_VERSION, record, [tile[1:] for tile in tiles]]).encode())
-    for tile in tiles:
-        digest.update(tile.images.nan_to_num(0).numpy().tobytes())
-    return digest.hexdigest()
+def fingerprint(teacher: Teacher, record: dict[str, Any]) -> str:
+    return hashlib.sha256(repr([_VERSION, record, teacher.digest()]).encode()).hexdigest()
 
 
 class FolderCheckpointStore:

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from ...protocol.events import Report
+from ...protocol.events import Report, ignore
 from ...protocol.messages import Message, UserError
 from ..core.calls import Calls, call_here
 from ..core.threads import USEFUL_CORES, ahead
@@ -27,6 +27,13 @@ class Workers:
 
     def __init__(self, model: str, device: str, report: Report) -> None:
         self._settings, self.report = (model, device, report), report
+
+    @classmethod
+    def of(cls, matcher: Matcher) -> Workers:
+        """Silent ones, for a model that has no file."""
+        workers = cls("", matcher.device.type, ignore)
+        workers._matcher = matcher
+        return workers
 
     @cached_property
     def _matcher(self) -> Matcher:

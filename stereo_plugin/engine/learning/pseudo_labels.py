@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from ..matching.backends.torch_backend import other_view, partner_columns
 from ..matching.layers import neighbours, resampled
-from ..matching.matcher import Matcher, Matches
+from ..matching.matcher import CONFIDENCE_THRESHOLD, Matcher, Matches
 from .tiles import TrainingTile
 
 RELIABLE_WEIGHT = 0.5  # from which a pseudo-label counts as a reliable match
@@ -35,18 +35,20 @@ class PseudoLabels(NamedTuple):
     """[2,H,W] for the left and the right view, on the CPU."""
 
     disparity: Tensor  # NaN where there is no label
-    weight: Tensor  # the chance that the label is right and that the other view sees the point
+    visible: Tensor  # the chance that the other view shows the point; 0 also means "no match"
+    weight: Tensor  # how much those two count, from 0 to 1
+    missed: Tensor  # 1 where the pair's own match does not agree with it
 
     def reliable_in(self, tile: TrainingTile) -> Tensor:
         """The left pixels [H,W] that training may use and that have a reliable label."""
-        return tile.trainable() & (self.weight[0] > RELIABLE_WEIGHT)
+        return tile.trainable() & (self.visible[0] * self.weight[0] > RELIABLE_WEIGHT)
 
     def added_to(self, earlier: PseudoLabels) -> PseudoLabels:
-        """Earlier labels stay, with half their weight, where there is no new one."""
+        """Earlier labels stay, half as sure, where there is no new one."""
         missing = self.disparity.isnan()
-        return PseudoLabels(
-            earlier.disparity.where(missing, self.disparity),
-            (earlier.weight / 2).where(missing, self.weight),
+        return self._replace(
+            disparity=earlier.disparity.where(missing, self.disparity),
+            visible=(earlier.visible / 2).where(missing, self.visible),
         )
 
 
@@ -56,6 +58,11 @@ _LABELLING_ENSEMBLE = (
     Augmentation(0.5),
     Augmentation(0.33, True, True),
     Augmentation(0.25),
+)
+_VALIDATING_ENSEMBLE = (
+    Augmentation(0.9, True),
+    Augmentation(0.6, False, True),
+    Augmentation(0.4, True),
 )
 
 
@@ -78,12 +85,23 @@ def left_right_labels(matcher: Matcher, images: Tensor, search: tuple[int, int])
     """The published labels: all that pass the left-right check."""
     disparity = match_augmented(matcher, images, search, Augmentation()).disparity
     passed = (at_partners(disparity, disparity) - disparity).abs() < _PUBLISHED_TOLERANCE
-    return PseudoLabels(disparity.where(passed, torch.nan), passed.float())
+    weight, missed = torch.ones_like(disparity), torch.zeros_like(disparity)
+    return PseudoLabels(disparity.where(passed, torch.nan), passed.float(), weight, missed)
 
 
-def ensemble_labels(matcher: Matcher, images: Tensor, search: tuple[int, int]) -> PseudoLabels:
-    predictions = [match_augmented(matcher, images, search, each) for each in _LABELLING_ENSEMBLE]
-    return consensus(predictions, [each.scale for each in _LABELLING_ENSEMBLE])
+def ensemble_labels(
+    matcher: Matcher,
+    images: Tensor,
+    search: tuple[int, int],
+    ensemble: Sequence[Augmentation] = _LABELLING_ENSEMBLE,
+) -> PseudoLabels:
+    predictions = [match_augmented(matcher, images, search, each) for each in ensemble]
+    return consensus(predictions, [each.scale for each in ensemble])
+
+
+def validation_labels(matcher: Matcher, images: Tensor, search: tuple[int, int]) -> PseudoLabels:
+    """From an ensemble that shares no member with the one that teaches."""
+    return ensemble_labels(matcher, images, search, _VALIDATING_ENSEMBLE)
 
 
 def consensus(predictions: Sequence[Matches], scales: Sequence[float]) -> PseudoLabels:
@@ -104,8 +122,11 @@ def consensus(predictions: Sequence[Matches], scales: Sequence[float]) -> Pseudo
 
     any_is_right = 1 - (1 - confidences * inliers).prod(0)
     passed = (at_partners(disparity, disparity) - disparity).abs() <= _LEFT_RIGHT_TOLERANCE
-    weight = (any_is_right * support / weights.sum(0)).nan_to_num(0) * passed
-    return PseudoLabels(disparity.where(weight > _LEAST_LABEL_WEIGHT, torch.nan), weight)
+    chance = (any_is_right * support / weights.sum(0)).nan_to_num(0) * passed
+    disparity = disparity.where(chance > _LEAST_LABEL_WEIGHT, torch.nan)
+    is_found = ((disparities[0] - disparity).abs() < 1) & (confidences[0] > CONFIDENCE_THRESHOLD)
+    missed = (disparity.isfinite() & ~is_found).float()
+    return PseudoLabels(disparity, chance, torch.ones_like(chance), missed)
 
 
 def match_augmented(

@@ -44,6 +44,12 @@ def sample(source: Iterable[RectifiedTile], pixels: float, report: Report) -> li
     return tiles
 
 
+def with_rows_aligned(tile: TrainingTile, matcher: Matcher) -> TrainingTile:
+    """Without its y-parallax, as `match` will see it."""
+    left, right = tile.images
+    return tile._replace(images=torch.stack([left, matcher.align_rows(left, right, tile.search)]))
+
+
 def tiles_of_pairs(
     pairs: Sequence[tuple[Image, Image]],
     search: tuple[int, int] | None,

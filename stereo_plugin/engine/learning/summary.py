@@ -5,6 +5,13 @@ from typing import Any
 
 from ...protocol.messages import Message
 from .self_training import RoundResult
+from .validation import TOLERANCE
+
+_WITNESSES = {
+    "pair": Message("a slower and more careful match"),
+    "block": Message("the surface from the other pairs"),
+    "reference": Message("the reference"),
+}
 
 
 def summary(rounds: Sequence[RoundResult], name: str, from_scratch: bool) -> Message:
@@ -27,16 +34,28 @@ def round_entry(done: RoundResult) -> dict[str, Any]:
     return {"accepted": done.accepted, "steps": done.steps, **metrics}
 
 
-def round_summary(number: int, done: RoundResult) -> Message:
+def round_summary(number: int, done: RoundResult, teacher: str) -> Message:
     return Message(
-        "Round {number}: on held-out tiles, confirmed matches went from {confirmed_before:.1f}% to "
-        "{confirmed:.1f}% and doubtful ones from {doubtful_before:.1f}% to {doubtful:.1f}%. {fate}",
+        "Round {number}: one pair measures {kept:.1f}% of the held-out ground, against "
+        "{kept_before:.1f}% before. {confirmed:.1f}% of it agrees with {witness} within "
+        "{tolerance:g} px, against {confirmed_before:.1f}%. The scatter (NMAD) is {nmad:.2f} px, "
+        "against {nmad_before:.2f}. {fate}",
         number=number,
-        confirmed_before=done.before.confirmed,
+        kept=done.after.kept,
+        kept_before=done.before.kept,
         confirmed=done.after.confirmed,
-        doubtful_before=done.before.doubtful,
-        doubtful=done.after.doubtful,
-        fate=Message("It helped.")
-        if done.accepted
-        else Message("It did not help, and is dropped."),
+        confirmed_before=done.before.confirmed,
+        witness=_WITNESSES[teacher],
+        tolerance=TOLERANCE,
+        nmad=done.after.nmad,
+        nmad_before=done.before.nmad,
+        fate=_fate(done),
     )
+
+
+def _fate(done: RoundResult) -> Message:
+    if done.accepted:
+        return Message("It helped.")
+    if done.after.confirmed > done.before.confirmed:
+        return Message("It measures more, but less reliably, and is dropped.")
+    return Message("It did not help, and is dropped.")

@@ -17,7 +17,7 @@ RectifiedTile = tuple[Tensor, tuple[int, int]]  # standardised images [2,H,W], a
 class TrainingTile(NamedTuple):
     images: Tensor  # [2,H,W] on the CPU, standardised; NaN for no data
     search: tuple[int, int]
-    held_out: range  # the rows that only validation sees
+    held_out: range = range(0)  # the rows that only validation sees
 
     @classmethod
     def holding_out(cls, images: Tensor, search: tuple[int, int], turn: int) -> TrainingTile:

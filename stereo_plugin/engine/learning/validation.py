@@ -1,127 +1,96 @@
-"""Validates a model on held-out rows, against an ensemble that made none of its labels."""
+"""Validates a model on held-out ground, against a reference that did not teach it."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from ..core.statistics import NMAD_PER_MAD
 from ..matching.matcher import Matcher, Matches
-from .pseudo_labels import RELIABLE_WEIGHT, Augmentation, consensus, match_augmented
+from ..surface.fallback import with_fallback
+from ..surface.hysteresis import DOUBTFUL, hysteresis_threshold
+from .multi_view import wide_parts
+from .pseudo_labels import RELIABLE_WEIGHT, PseudoLabels
 from .tiles import TrainingTile
 
-_ENSEMBLE = (Augmentation(0.9, True), Augmentation(0.6, False, True), Augmentation(0.4, True))
-_CONTEXT = 16  # rows that the matcher sees on each side of the held-out ones
-_TOLERANCE = 2.0  # pixels
-_BIAS_REDUCTIONS = -0.75, 2.25  # in logits of confidence
-_BISECTIONS = 5
-VALIDATIONS_PER_ROUND = _BISECTIONS + 4
-# Percentage points. The first is high, as validation cannot see a loss of sub-pixel accuracy.
-_LEAST_GAIN, _LEAST_LATER_GAIN = 5, 0.5
-_USUAL_MISSES = 1.5  # points, even on imagery that matches well
-# New matches lie on hard ground, where the ensemble fails to confirm many that are right.
+TOLERANCE, _BLUNDER = 0.75, 2.0  # pixels
+# New matches lie on hard ground, where the reference fails to confirm many that are right.
 _DOUBT_PER_GAIN = 0.2
+_WATER = 31  # pixels; narrower areas without a match lie along walls
 
 
 class ValidationTile(NamedTuple):
-    """A tile's held-out rows, and what the ensemble finds in them."""
+    """The maps [H,W] are of the left view."""
 
-    images: Tensor  # [2,H,W], with context
+    images: Tensor  # [2,H,W]
     search: tuple[int, int]
-    scored: Tensor  # [H,W]: the held-out pixels with data
-    predictions: Tensor  # [members,2,2,H,W]: disparity and confidence of both views
-    disparity: Tensor  # [H,W]; NaN where the ensemble is not sure
+    is_for_dsm: bool  # and not for `match`, which keeps other matches
+    disparity: Tensor  # the reference; NaN where it is not sure
+    visible: Tensor  # those of its pixels that the other view shows
+    no_match: Tensor
 
     @classmethod
-    def labelled_by(cls, teacher: Matcher, tile: TrainingTile) -> ValidationTile:
-        top = max(tile.held_out.start - _CONTEXT, 0)
-        images = tile.images[:, top : tile.held_out.stop + _CONTEXT].clone()
-        scored = (tile.images[0].isfinite() & ~tile.trainable())[top : top + images.shape[1]]
-        predictions = _predictions(teacher, images, tile.search)
-        return cls(images, tile.search, scored, predictions, _reference(predictions, scored))
+    def of(cls, tile: TrainingTile, labels: PseudoLabels, is_for_dsm: bool) -> ValidationTile:
+        is_sure = (labels.weight[0] > RELIABLE_WEIGHT) & tile.images[0].isfinite()
+        disparity = labels.disparity[0].where(is_sure, torch.nan)
+        visible = disparity.isfinite() & (labels.visible[0] > RELIABLE_WEIGHT)
+        return cls(*tile[:2], is_for_dsm, disparity, visible, is_sure & disparity.isnan())
 
-    def joined_by(self, student: Matcher) -> ValidationTile:
-        """Adds the student to the ensemble, for the pixels where the parent's is unsure.
+    @property
+    def scored(self) -> Tensor:
+        return self.disparity.isfinite() | self.no_match
 
-        Alone, the parent would call every match that it cannot find itself doubtful.
-        """
-        predictions = torch.cat([self.predictions, _predictions(student, self.images, self.search)])
-        joint = _reference(predictions, self.scored)
-        return self._replace(disparity=joint.where(self.disparity.isnan(), self.disparity))
-
-
-def _predictions(matcher: Matcher, images: Tensor, search: tuple[int, int]) -> Tensor:
-    return torch.stack(
-        [torch.stack(match_augmented(matcher, images, search, each)) for each in _ENSEMBLE]
-    )
-
-
-def _reference(predictions: Tensor, scored: Tensor) -> Tensor:
-    scales = [augmentation.scale for augmentation in _ENSEMBLE] * (
-        len(predictions) // len(_ENSEMBLE)
-    )
-    labels = consensus([Matches(*prediction) for prediction in predictions], scales)
-    return labels.disparity[0].where(scored & (labels.weight[0] > RELIABLE_WEIGHT), torch.nan)
+    def matched_by(self, matcher: Matcher) -> Tensor:
+        """The disparities that the product would keep."""
+        left, right = self.images
+        if not self.is_for_dsm:
+            return matcher.match(left, right, self.search).disparity
+        found = matcher.match(left, right, self.search, threshold=DOUBTFUL)
+        found = Matches(hysteresis_threshold(*found), found.confidence)
+        return with_fallback(found, self.images, self.search, matcher).disparity
 
 
 class ValidationMetrics(NamedTuple):
-    """In percent."""
+    """Shares are in percent."""
 
-    kept: float  # of the held-out pixels
-    confirmed: float  # of the held-out pixels: kept, and the ensemble agrees
-    doubtful: float  # of the kept pixels: the ensemble is unsure, or finds another disparity
+    kept: float  # of the pixels that have a reference and that both images show
+    confirmed: float  # of those: kept, and within the tolerance
+    doubtful: float  # of all kept pixels: blunders, and matches where nothing should match
+    nmad: float  # in pixels
+    false: float  # of all scored pixels: heights amid wide areas without a match, such as water
 
     def is_as_reliable(self, other: ValidationMetrics) -> bool:
-        gain = max(self.confirmed - other.confirmed, 0)
-        return self.doubtful <= other.doubtful + _DOUBT_PER_GAIN * gain
+        leeway = _DOUBT_PER_GAIN * max(self.confirmed - other.confirmed, 0)
+        is_as_sure = self.doubtful <= other.doubtful + leeway
+        return is_as_sure and self.nmad <= other.nmad and self.false <= other.false
 
-    def beats(self, other: ValidationMetrics, proven: bool = False) -> bool:
-        """A smaller gain counts once a round has `proven` that this imagery rewards learning."""
-        least = _LEAST_LATER_GAIN if proven else _LEAST_GAIN
-        return self.confirmed >= other.confirmed + least and self.is_as_reliable(other)
+    def beats(self, other: ValidationMetrics) -> bool:
+        return self.confirmed > other.confirmed and self.is_as_reliable(other)
 
 
 def validate(matcher: Matcher, validation: Sequence[ValidationTile]) -> ValidationMetrics:
-    pixels = kept = confirmed = 0
+    kept, seen, false = [], [], np.intp(0)
     for tile in validation:
-        disparity = matcher.match(tile.images[0], tile.images[1], tile.search).disparity
-        pixels += int(tile.scored.sum())
-        kept += int(disparity[tile.scored].isfinite().sum())
-        confirmed += int(((disparity - tile.disparity).abs() <= _TOLERANCE).sum())
-    doubtful = (kept - confirmed) / max(kept, 1)
-    return ValidationMetrics(100 * kept / pixels, 100 * confirmed / pixels, 100 * doubtful)
+        disparity = tile.matched_by(matcher)
+        errors, is_kept = (disparity - tile.disparity).abs(), disparity.isfinite()
+        kept.append(errors[is_kept & tile.scored])
+        seen.append(errors[is_kept & tile.visible])
+        if tile.is_for_dsm:
+            false += np.count_nonzero(is_kept.numpy() & wide_parts(tile.no_match.numpy(), _WATER))
+    all_errors, visible_errors = np.concatenate(kept), np.concatenate(seen)
+    visible = sum(int(tile.visible.sum()) for tile in validation)
+    return ValidationMetrics(
+        _percent(len(visible_errors), visible),
+        _percent(np.count_nonzero(visible_errors <= TOLERANCE), visible),
+        _percent(np.count_nonzero(~(all_errors <= _BLUNDER)), len(all_errors)),
+        NMAD_PER_MAD * float(np.median(visible_errors)) if len(visible_errors) else _BLUNDER,
+        _percent(false, sum(int(tile.scored.sum()) for tile in validation)),
+    )
 
 
-def pixel_counts(validation: Sequence[ValidationTile]) -> tuple[int, int]:
-    """The held-out pixels that the ensemble is sure of, and all of them."""
-    sure = sum(int(tile.disparity.isfinite().sum()) for tile in validation)
-    return sure, sum(int(tile.scored.sum()) for tile in validation)
-
-
-def room_to_improve(validation: Sequence[ValidationTile], metrics: ValidationMetrics) -> float:
-    """The points of sure matches that the model misses, beyond the usual."""
-    sure, pixels = pixel_counts(validation)
-    return 100 * sure / pixels - metrics.confirmed - _USUAL_MISSES
-
-
-def recalibrate(
-    matcher: Matcher, validation: Sequence[ValidationTile], before: ValidationMetrics
-) -> ValidationMetrics:
-    """Sets the model's confidence so that what it keeps is as reliable as before; validates it.
-
-    Self-training makes a model overconfident, which gives denser but less accurate results.
-    """
-    if (bias := matcher.model.confidence_bias()) is None:
-        return validate(matcher, validation)
-    trained, (too_little, enough), reliable = bias.clone(), _BIAS_REDUCTIONS, None
-    for _ in range(_BISECTIONS):
-        reduction = (too_little + enough) / 2
-        bias.copy_(trained - reduction)
-        if (metrics := validate(matcher, validation)).is_as_reliable(before):
-            enough, reliable = reduction, metrics
-        else:
-            too_little = reduction
-    bias.copy_(trained - enough)
-    return reliable or validate(matcher, validation)
+def _percent(part: int | np.integer, whole: int) -> float:
+    return 100 * float(part) / max(whole, 1)

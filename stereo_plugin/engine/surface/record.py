@@ -4,6 +4,8 @@ from typing import Any
 
 from ...protocol.version import VERSION
 from ..formats import crs as systems
+from ..formats.seen_ground import inherited_ground
+from ..matching.model_file import read_model
 from ..orientation.report import OrientationResult
 from ..orientation.selection import PairSelection
 from .assembly import FusedSurface
@@ -32,6 +34,7 @@ def surface_record(
         "height_unit_m": systems.metres_per_height_unit(crs),
         "release": VERSION,
         "model": model,
+        **inherited_ground(read_model(model).record, selection.placed.overlap),
         "downscale": options.downscale,
         "pixel_size": estimate.gsd,
         "pairs": [

@@ -1,4 +1,4 @@
-"""Learning from a project's own imagery, without reference data."""
+"""Learning from a project's own imagery."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ class Learn(SurveyJob):
     command = "learn"
     title = "Adapt a model to my imagery"
     description = (
-        "Learns from the images alone, and validates each round on held-out tiles. "
+        "Learns from the images alone, or from your LiDAR, and validates on held-out ground. "
         "An interrupted run resumes when the same command is given again."
     )
 
@@ -39,19 +39,29 @@ class Learn(SurveyJob):
         short="-o",
         suffix="safetensors",
     )
+    reference: tuple[str, ...] = option(
+        Kind.REFERENCE,
+        "Learn from LiDAR",
+        "LiDAR, or another surface, to learn from instead. Scores then leave out the ground that "
+        "the model saw. Repeat for more tiles, or give their folder.",
+        (),
+        many=True,
+    )
     method: str = option(
         Kind.CHOICE,
         "Method",
-        "consistency refines a model on its own checked matches; contrastive learns from the "
-        "best path along each row, and can start from random weights.",
+        "consistency refines a model on checked matches, from all pairs where three or more "
+        "images overlap; contrastive learns from the best path along each row, and can start from "
+        "random weights.",
         "consistency",
         choices=("consistency", "contrastive"),
     )
-    rounds: int = option(
+    rounds: int | None = option(
         Kind.INTEGER,
         "Rounds",
-        "How often the consistency method matches, trains and validates.",
-        2,
+        "How often the consistency method matches, trains and validates. If left out, once, or "
+        "twice as published.",
+        None,
         minimum=1,
         maximum=20,
     )
