@@ -17,8 +17,8 @@ _PIXELS_PER_CELL = 2
 _SMALLEST_CELL = 0.25  # pixels
 _MOST_CELLS = 1e11
 # Seconds of one processor core for a megapixel of overlap, with all that surrounds the matching.
-_CORE_SECONDS = {"fast": 2.5, "sgm": 25.0}
-_CORE_SECONDS_OTHERWISE = 9.0
+_CORE_SECONDS = {"fast": 3.5, "sgm": 5.5}
+_CORE_SECONDS_OTHERWISE = 7.5
 
 
 @dataclass(frozen=True)
