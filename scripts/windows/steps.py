@@ -56,6 +56,9 @@ def sample() -> None:
     for _ in range(2):  # the second replaces the first
         stereo_dsm("export dsm.tif --fill -o filled.tif")
     check_heights("filled.tif")
+    stereo_dsm("terrain filled.tif -o dtm.tif --heights ndsm.tif --contours contours.gpkg")
+    check_heights("dtm.tif")
+    stereo_dsm(f"orthophoto {IMAGES} {SURVEY} --dsm dsm.tif -o ortho.tif")
 
 
 def changes() -> None:
