@@ -69,7 +69,7 @@ def test_lidar_alone_does_as_well_as_the_cameras_even_if_the_dem_was_not_quite_i
 
 
 def test_a_check_can_calibrate_too(small_town):
-    options = {"ortho_dem": small_town.dtm, "calibrate_on": (small_town.lidar,), "model": "fast"}
+    options = {"ortho_dem": small_town.dtm, "calibrate_on": (small_town.lidar,), "model": "sgm"}
     (pair,) = check.run(Check(images=small_town.orthophotos, **options), ignore).values["pairs"]
     assert pair["base_to_height"] == pytest.approx(0.25, abs=0.01)
 
