@@ -11,8 +11,6 @@ from .validation import ValidationMetrics, ValidationTile, validate
 
 _SHARES = 1, 0.6  # of the student's weights; the rest are the parent's
 _CAUTIONS = 0.4, 0.8, 1.4  # by which the logit of the confidence is lowered
-# The held-out patches hold little water, and other water may fare worse.
-_WATER = 0.5  # of the parent's false heights, that is aimed at
 VALIDATIONS = len(_SHARES) + len(_CAUTIONS)
 
 
@@ -42,15 +40,9 @@ def best_variant(
     )
     best = variants[share]
     for caution in _CAUTIONS if student.model.confidence_bias() is not None else ():
-        is_safe = (
-            best.metrics.is_as_reliable(before) and best.metrics.false <= _WATER * before.false
-        )
-        if is_safe or best.metrics.confirmed <= before.confirmed:
+        if best.metrics.is_as_reliable(before) or best.metrics.confirmed <= before.confirmed:
             break
-        cautious = variant(share, caution)
-        if best.metrics.beats(before) and not cautious.metrics.beats(before):
-            break
-        best = cautious
+        best = variant(share, caution)
     return best
 
 
