@@ -31,7 +31,7 @@ def confirmed(heights: np.ndarray, votes: Votes, leeway: float) -> np.ndarray:
     Ground that one pair alone saw is kept, unless it lies amid such cells.
     `leeway` is the height of a pixel of disparity.
     """
-    (agreeing, witnesses), share = votes, votes.share
+    (agreeing, witnesses, is_denied), share = votes, votes.share
     is_tested = np.isfinite(heights) & (witnesses > _LEAST_WITNESSES)
     if not is_tested.any():
         return np.isfinite(heights)
@@ -55,10 +55,9 @@ def confirmed(heights: np.ndarray, votes: Votes, leeway: float) -> np.ndarray:
     # At walls and treetops the pairs differ, but each is about right.
     lowest, highest = extremes(heights, passed | untested, _EDGE_REACH)
     is_between = (lowest - leeway < heights) & (heights < highest + leeway)
-    # Such as a road that traffic covers in some of the images.
-    return is_between | (
-        np.abs(heights - nearest(heights, is_large & passed, _LEVEL_REACH)) < leeway
-    )
+    # Such as a lawn that some pairs fail on; but false panes can lie level with the ground too.
+    is_level = np.abs(heights - nearest(heights, is_large & passed, _LEVEL_REACH)) < leeway
+    return is_between | is_level & ~is_denied
 
 
 def _patches(

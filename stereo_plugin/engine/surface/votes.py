@@ -30,6 +30,7 @@ class PairLayers(NamedTuple):
 class Votes(NamedTuple):
     agreeing: np.ndarray  # how many pairs found each height
     witnesses: np.ndarray  # and how many should have, weighted
+    is_denied: np.ndarray  # whether a certain pair found another
 
     @property
     def share(self) -> np.ndarray:
@@ -85,7 +86,8 @@ def count_votes(
     weights = np.minimum(layers.height_per_pixel[:, None, None] / finest, 1) ** 2
     weights[is_certain] = _CERTAIN_WEIGHT
     weights *= reliability[:, None, None] ** 3
-    return Votes(agreeing, agreeing + (weights * (silent | measured & ~agrees)).sum(axis=0))
+    against = (weights * (silent | measured & ~agrees)).sum(axis=0)
+    return Votes(agreeing, agreeing + against, (is_certain & ~agrees).any(axis=0))
 
 
 def _drifting(heights: np.ndarray, layers: PairLayers, among: np.ndarray) -> np.ndarray:
