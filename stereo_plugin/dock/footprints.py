@@ -64,6 +64,7 @@ class SurveyMap:
         survey = str(crc32(repr([image["name"] for image in images]).encode()))
         if layer.customProperty(_SURVEY) != survey:
             layer.setCustomProperty(_SURVEY, survey)
+            project.layerTreeRoot().findLayer(layer).setItemVisibilityChecked(True)
             _add_images([image["source"] for image in images if image["georeferenced"]], layer)
             self._bring_into_view(layer)
 
@@ -87,6 +88,12 @@ class SurveyMap:
 def footprint_layer() -> QgsVectorLayer | None:
     layers = QgsProject.instance().mapLayers().values()
     return next((layer for layer in layers if _SURVEY in layer.customPropertyKeys()), None)
+
+
+def hide_footprints() -> None:
+    """QGIS draws their labels over any result."""
+    if layer := footprint_layer():
+        QgsProject.instance().layerTreeRoot().findLayer(layer).setItemVisibilityChecked(False)
 
 
 def _new_layer(crs: QgsCoordinateReferenceSystem) -> QgsVectorLayer:

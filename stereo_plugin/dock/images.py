@@ -21,7 +21,7 @@ from ..protocol.jobs.survey import SurveyJob
 from ..protocol.options import Job
 from ..translation import localised, tr, translate
 from .cameras import ColumnsDialog, PositionsDialog
-from .footprints import SurveyMap
+from .footprints import SurveyMap, hide_footprints
 from .form import Form, option_names
 from .image_list import ImageList
 from .panel import Panel
@@ -81,6 +81,7 @@ class ImagesPanel(Panel):
         self.add(self.form, control, self.summary)
 
         survey.checked.connect(self._show_check)
+        session.surface_made.connect(hide_footprints)
         self.calibration.changed.connect(self._show_check)
         session.iface.mapCanvas().destinationCrsChanged.connect(self._tint_overlap)
         self._show_check()

@@ -45,6 +45,7 @@ def test_from_layers_to_scores_and_export(analyst, dock, project, small_town):
     assert surface.elevationProperties().isEnabled()
     assert project.elevationProperties().terrainProvider().layer() is surface
     assert dock.evaluate.form["dsm"].value() is surface
+    assert not project.layerTreeRoot().findLayer(layer_named(project, "Footprints")).isVisible()
 
     dock.evaluate.form["references"].set_value([small_town.lidar])
     dock.evaluate.form["json_file"].set_value(True)
