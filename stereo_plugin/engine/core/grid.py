@@ -85,6 +85,16 @@ class Window:
         """This window within an array that holds `outer`."""
         return Window(self.col - outer.col, self.row - outer.row, self.width, self.height)
 
+    def coarser(self, factor: int) -> Window:
+        """The cells of `factor` x `factor` that cover it."""
+        col, row = self.col // factor, self.row // factor
+        right, bottom = (-(-part.stop // factor) for part in self.slices[::-1])
+        return Window(col, row, right - col, bottom - row)
+
+    def finer(self, factor: int) -> Window:
+        """The same ground, in cells that are `factor` times smaller each way."""
+        return Window(*(factor * side for side in (self.col, self.row, self.width, self.height)))
+
     def tiles(self, size: int) -> Iterator[Window]:
         """Squares that cover the window once, row by row, cut short at its far edges."""
         for row in range(self.row, self.row + self.height, size):

@@ -21,7 +21,7 @@ from .comparison import Comparison
 from .coregistration import centre_and_noise
 from .sample import PointSample
 from .surface import ScoredSurface
-from .tiles import PointTiles, in_patches
+from .tiles import PointTiles
 
 _BANDS = ("kind", "height", "clear", "class", "quality")
 _LARGEST_PATCH = 32  # DSM cells
@@ -45,7 +45,7 @@ class PatchGrid:
         return self.patch * self.tiles.cell_metres
 
     def from_dsm(self, cells: Window) -> Window:
-        return in_patches(cells.relative_to(self.tiles.window), self.patch)
+        return cells.relative_to(self.tiles.window).coarser(self.patch)
 
 
 def patch_grid(comparison: Comparison, tiles: PointTiles) -> PatchGrid:

@@ -5,24 +5,23 @@ The rules are those of the ASPRS Positional Accuracy Standards, Edition 2, Versi
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ...protocol.messages import Message, UserError
 from ..core.grid import Window
 from ..core.points import Points
-from ..core.statistics import NMAD_PER_MAD
+from ..core.statistics import median_and_nmad
 from .comparison import Comparison
 from .surface import ScoredSurface
-
-Values = dict[str, Any]
+from .tables import Values
 
 MOST_CHECK_POINTS = 1000
 FEWEST_CHECK_POINTS = 30  # that the standard asks for
 _BLUNDER = 3  # times the class, or else times the residuals' NMAD
 _LARGEST_BIAS = 0.25  # of the class
 _FEWEST_FOR_NMAD = 8
+_LEAST_NMAD = 0.01  # metres
 _VEGETATION_CLASSES = (3, 4, 5)
 _VEGETATION_NAMES = ("vva", "veg")
 _TIE = 1e-9  # metres; rounding must not fail a DSM that meets its class exactly
@@ -155,8 +154,8 @@ def _mark_blunders(rows: list[Values], target: float | None) -> None:
     if not target:
         if len(rows) < _FEWEST_FOR_NMAD:
             return
-        residuals -= np.median(residuals)
-        target = max(NMAD_PER_MAD * float(np.median(np.abs(residuals))), 0.01)
+        median, nmad = median_and_nmad(residuals)
+        residuals, target = residuals - median, max(nmad, _LEAST_NMAD)
     for row, residual in zip(rows, residuals.tolist(), strict=True):
         row["blunder"] = abs(residual) > _BLUNDER * target + _TIE
 

@@ -1,7 +1,7 @@
 """Reference heights and errors as rasters."""
 
 from collections.abc import Callable
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from ..core.grid import Grid, Window
 from ..formats.cog import CogWriter
 from ..formats.crs import horizontal
 from .surface import ScoredSurface
-from .tiles import TILE, PointBatch, PointTile, PointTiles, in_patches, pooled
+from .tiles import TILE, PointBatch, PointTile, PointTiles, pooled
 
 _PICTURE_SIDE = 1100  # pixels at most
 
@@ -70,15 +70,15 @@ class Overview:
         )
 
     def _assembled(self, patch: int, draw: Callable[[PointTile, int], np.ndarray]) -> Picture:
-        frame = in_patches(self._window, patch)
+        frame = self._window.coarser(patch)
         values = np.full(frame.shape, np.nan, np.float32)
         for tile in self._tiles:
-            own = in_patches(tile.window, patch)
+            own = tile.window.coarser(patch)
             shown = own.intersection(frame)
             if not shown.is_empty:
                 part = draw(tile, patch)[shown.relative_to(own).slices]
                 values[shown.relative_to(frame).slices] = part
-        cells = Window(*(patch * each for each in astuple(frame)))
+        cells = frame.finer(patch)
         grid = self._tiles.grid.subgrid(cells).downscaled(patch)
         return Picture(values, grid, patch * self._tiles.cell_metres)
 

@@ -1,6 +1,5 @@
 """Reference points sorted into the tiles of a grid, on disk, so that memory holds one tile."""
 
-import math
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -136,13 +135,6 @@ class PointTiles:
         while patch < TILE and counts.sum() < points * np.count_nonzero(counts):
             counts, patch = pooled(counts, 2).sum(axis=-1), patch * 2
         return patch
-
-
-def in_patches(cells: Window, patch: int) -> Window:
-    """The squares of `patch` x `patch` cells that cover a window."""
-    col, row = cells.col // patch, cells.row // patch
-    right, bottom = cells.col + cells.width, cells.row + cells.height
-    return Window(col, row, math.ceil(right / patch) - col, math.ceil(bottom / patch) - row)
 
 
 def pooled(cells: np.ndarray, size: int) -> np.ndarray:

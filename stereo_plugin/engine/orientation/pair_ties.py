@@ -24,7 +24,7 @@ _LARGEST_TWIST = 0.03  # radians
 _LARGEST_SWEEP = 4000  # pixels each way; beyond it the cameras look nearly level
 _SWEEP_TIES = 600
 WIDEST_REACH = 96  # pixels of a thumbnail
-_NARROW_REACH = 10
+_NARROW_REACH = 10  # rows, that are all searched at once
 _CLOSEST_TIES = 8  # pixels
 
 
@@ -115,15 +115,13 @@ def _sweep(photos: Photos, height: float, reach: int) -> np.ndarray:
 
     down = 0
     # A few ties tell in which of many rows to seek the rest.
-    if (
-        reach > _NARROW_REACH
-        and (few := search(3 * spacing, 0, reach)).shape[1] >= 2 * _FEWEST_TIES
-    ):
-        misses = (rectification.locate(RIGHT, few[RIGHT]) - rectification.locate(LEFT, few[LEFT]))[
-            :, 1
-        ]
-        down = round(np.median(misses))
-        reach = min(reach, math.ceil(2 * np.abs(misses - down).max()) + 2)
+    if reach > _NARROW_REACH:
+        few = search(3 * spacing, 0, reach)
+        if few.shape[1] >= 2 * _FEWEST_TIES:
+            left_rows, right_rows = (rectification.locate(s, few[s])[:, 1] for s in (LEFT, RIGHT))
+            misses = right_rows - left_rows
+            down = round(np.median(misses))
+            reach = min(reach, math.ceil(2 * np.abs(misses - down).max()) + 2)
     seen = search(spacing, down, reach)
     if seen.shape[1] >= _FEWEST_TIES:
         return seen

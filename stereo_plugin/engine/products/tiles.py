@@ -41,18 +41,3 @@ def coarser(grid: Grid, factor: int) -> Grid:
     """Cells of `factor` x `factor`, which cover all of `grid`."""
     whole = Window(0, 0, grid.width + -grid.width % factor, grid.height + -grid.height % factor)
     return grid.subgrid(whole).downscaled(factor)
-
-
-def finer(window: Window, factor: int) -> Window:
-    return Window(
-        *(factor * side for side in (window.col, window.row, window.width, window.height))
-    )
-
-
-def covering(window: Window, factor: int) -> Window:
-    """The cells of `factor` x `factor` that hold `window`."""
-    col, row = window.col // factor, window.row // factor
-    right, bottom = (
-        -(-end // factor) for end in (window.col + window.width, window.row + window.height)
-    )
-    return Window(col, row, right - col, bottom - row)

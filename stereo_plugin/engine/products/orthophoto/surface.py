@@ -14,7 +14,7 @@ from ...formats.heights import HeightRaster
 from ...formats.polygons import Polygons
 from ..export_grid import is_north_up, like_cell
 from ..filling import fill_holes
-from ..tiles import coarser, covering, each_tile, stored
+from ..tiles import coarser, each_tile, stored
 
 _TILE = 1024
 _WIDEST_HOLE = 200  # cells
@@ -28,7 +28,7 @@ class Surface:
 
     def ceiling(self, window: Window) -> float:
         """No height within a tile's length of `window` is greater."""
-        tiles = covering(window.intersection(self.raster.grid.window), _TILE)
+        tiles = window.intersection(self.raster.grid.window).coarser(_TILE)
         return float(self.tops[tiles.slices].max(initial=-np.inf))
 
     def heights_on(self, grid: Grid) -> np.ndarray:
@@ -63,7 +63,7 @@ def prepare_surface(
 
     def filled(window: Window) -> np.ndarray:
         heights = _filled(dsm, grid, outline, window)
-        tops[covering(window, _TILE).slices] = np.nanmax(heights, initial=-np.inf)
+        tops[window.coarser(_TILE).slices] = np.nanmax(heights, initial=-np.inf)
         return heights
 
     raster = stored(path, grid, each_tile(filled, grid, _TILE, Message("Reading the DSM"), report))

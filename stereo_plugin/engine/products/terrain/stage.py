@@ -20,7 +20,7 @@ from ...core.grid import Grid, Window
 from ...formats.heights import HeightRaster
 from ...formats.polygons import Polygons
 from ..export_grid import cell_metres
-from ..tiles import coarser, covering, each_tile, finer, stored
+from ..tiles import coarser, each_tile, stored
 from .ground import find_ground, tolerance_m
 from .pyramid import STEP, completed, drawn_to, enlarged, medians, reduced
 
@@ -61,8 +61,8 @@ class BareEarth:
         return each_tile(self._smooth_tile, self.surface.grid, _TILE, Message("Contouring"), report)
 
     def _tile(self, window: Window) -> TerrainTile:
-        cells = covering(window, self.factor).padded(4).intersection(self.surface.grid.window)
-        outer, unit_m = finer(cells, self.factor), self.dsm.metres_per_height_unit
+        cells = window.coarser(self.factor).padded(4).intersection(self.surface.grid.window)
+        outer, unit_m = cells.finer(self.factor), self.dsm.metres_per_height_unit
         heights = self.dsm.read(outer)
         surface = enlarged(self.surface.read(cells), self.factor, outer.shape) / unit_m
         is_ground = np.isfinite(self.ground.read(cells))
@@ -125,7 +125,7 @@ def _cell_m(grid: Grid) -> float:
 
 
 def _thinned(dsm: HeightRaster, factor: int, window: Window) -> np.ndarray:
-    return medians(dsm.read(finer(window, factor)), factor) * dsm.metres_per_height_unit
+    return medians(dsm.read(window.finer(factor)), factor) * dsm.metres_per_height_unit
 
 
 def _classified(raster: HeightRaster, window: Window) -> np.ndarray:
@@ -158,10 +158,10 @@ def _closed(ground: HeightRaster, scratch: Path, report: Report) -> HeightRaster
 
 
 def _reduced(ground: HeightRaster, window: Window) -> np.ndarray:
-    return reduced(ground.read(finer(window.padded(1), STEP)))[1:-1, 1:-1]
+    return reduced(ground.read(window.padded(1).finer(STEP)))[1:-1, 1:-1]
 
 
 def _completed(ground: HeightRaster, rough: HeightRaster, window: Window) -> np.ndarray:
     outer = window.padded(_MARGIN).intersection(ground.grid.window)
-    surface = completed(ground.read(outer), rough.read(covering(outer, STEP)), _cell_m(ground.grid))
+    surface = completed(ground.read(outer), rough.read(outer.coarser(STEP)), _cell_m(ground.grid))
     return surface[window.relative_to(outer).slices]
