@@ -40,7 +40,7 @@ def test_no_byte_written_names_a_folder_and_the_dem_is_still_found(small_town, t
     known = ("--cameras", inputs / "cameras.csv", "--ortho-dem", dem, "--points", out / "p.laz")
 
     run("reconstruct", *images, *known, *model, "--downscale", 2, "--area", area, "-o", dsm)
-    run("reconstruct", *images, "--calibrate-on", tiles, *model, "--downscale", 2, "-o", fitted)
+    run("reconstruct", *images, "--calibrate-on", tiles, "--model", "sgm", "-o", fitted)
     run("parallax", *images, *model, "-o", out / "parallax.tif")
     run("match", *frames, *model, "--range", 0, 8, "-o", out / "disparity.tif")
     run("export", dsm, "-o", out / "above.tif", "--above-dtm", dem, "--hillshade", out / "s.tif")
