@@ -2,6 +2,7 @@
 
 BIN := .conda/bin
 PYTHON := $(BIN)/python
+PYTEST := $(PYTHON) -m pytest --ignore=tests/kernels_gpu -n auto --maxprocesses 4 --dist loadfile
 # Written last, so that an interrupted set-up is never mistaken for a finished one.
 ENV := .conda/.complete
 PROJECT := .conda/.project
@@ -14,7 +15,7 @@ DEMO := build/demo/demo.qgz
 # Packages in the user's home folder must not shadow the environment's.
 export PYTHONNOUSERSITE := 1
 
-.PHONY: env demo qgis test test-kernels test-windows lint bench train package
+.PHONY: env demo qgis test test-long test-kernels test-windows lint bench train package
 
 env: $(PROJECT) $(CATALOGUES)
 
@@ -25,7 +26,10 @@ qgis: env | $(DEMO)
 	scripts/open_qgis
 
 test: env
-	$(PYTHON) -m pytest --ignore=tests/kernels_gpu
+	$(PYTEST) -m "not long"
+
+test-long: env
+	$(PYTEST) -m long
 
 test-kernels: env $(TRITON)
 	$(PYTHON) -m pytest tests/kernels_gpu

@@ -6,6 +6,7 @@ dependencies:
   - distributed
   - pytest
   - pytest-qt
+  - pytest-xdist
   - hypothesis
   - ruff
   - mypy

@@ -42,6 +42,7 @@ def with_lidar(files, path, edit):
     return replace(files, lidar=str(path))
 
 
+@pytest.mark.long
 def test_lidar_alone_does_as_well_as_the_cameras_even_if_the_dem_was_not_quite_its_ground(tmp_path):
     survey = Survey(SurveyPlan(direction=200, slope=0.1))
     grid, dem = survey.dtm

@@ -51,6 +51,7 @@ def content(path):
     return open_heights(path).read() if path.suffix == ".tif" else path.read_text()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("command", ["reconstruct", "evaluate", "changes", "export"])
 def test_old_results_survive_and_the_last_run_repeats_them(command, small_town, tmp_path):
     job = job_of(command, small_town, tmp_path)

@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
 from stereo_plugin.engine.cli import main
 from stereo_plugin.engine.formats.library import gdal
 from stereo_plugin.paths import bundled
@@ -25,6 +27,7 @@ def run(*words):
     assert main([str(word) for word in words]) == 0
 
 
+@pytest.mark.long
 def test_no_byte_written_names_a_folder_and_the_dem_is_still_found(small_town, tmp_path):
     project = tmp_path / f"{MARK} project é"
     inputs, tiles, out = (project / f"{MARK} {name}" for name in ("in", "tiles", "out"))

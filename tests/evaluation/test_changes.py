@@ -174,6 +174,7 @@ def test_noise_is_not_reported_as_change(tmp_path, lidar):
     assert "even where nothing changed" in texts(values["warnings"])
 
 
+@pytest.mark.long
 def test_four_views_of_an_unchanged_town_with_all_hard_cases_show_no_change_on_land(tmp_path):
     plan = replace(hard_cases.PLANS["all"], seed=1, pixel=0.3, lidar_density=3)
     files = write_survey(tmp_path, survey := Survey(plan))

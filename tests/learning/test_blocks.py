@@ -24,6 +24,7 @@ from stereo_plugin.protocol.messages import UserError
 EAST, NORTH, _ = ORIGIN
 
 
+@pytest.mark.long
 def test_default_learning_improves_true_accuracy_on_other_ground(tmp_path):
     plan = replace(PLAN, seed=7, size=165, strips=3, hard=HardCases(seasons=True))
     files = write_survey(tmp_path, HazySurvey(plan), frames=True, truth=True)
@@ -52,6 +53,7 @@ def pair(small_town):
     return {"images": small_town.orthophotos, "model": "fast", "device": "cpu", **geometry}
 
 
+@pytest.mark.long
 def test_scores_leave_out_the_ground_where_a_reference_taught(small_town, pair, tmp_path):
     lidar = (small_town.lidar,)
     job = Learn(reference=lidar, steps=1, output=str(tmp_path / "m.safetensors"), **pair)

@@ -92,6 +92,7 @@ def test_what_learns_and_the_file_says_how(pair, tmp_path, accepting_all, recipe
     assert (record["settings"]["seed"], record["settings"]["steps"]) == (3, 2)
 
 
+@pytest.mark.long
 def test_a_seed_repeats_exactly_even_across_a_cancel(pair, tmp_path, monkeypatch, accepting_all):
     monkeypatch.setattr(self_training, "_CHECKPOINT_SECONDS", 0)
 
@@ -144,6 +145,7 @@ def test_a_time_budget_is_used_and_kept(pair, tmp_path, monkeypatch):
     assert all(each["steps"] > 1 for each in values["rounds"])
 
 
+@pytest.mark.long
 def test_a_model_from_scratch_matches_and_can_be_refined(pair, tmp_path):
     first = job(pair, tmp_path, model="scratch", method="contrastive", steps=8)
     output = learn.run(first, ignore).values["output"]

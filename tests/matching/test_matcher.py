@@ -51,6 +51,7 @@ def test_a_town_is_matched_without_a_range(matcher):
     assert (error[np.isfinite(error)] < 1).mean() > 0.96
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("matcher", "name", "documented"),
     [

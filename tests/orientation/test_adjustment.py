@@ -143,6 +143,7 @@ def test_a_camera_too_far_off_is_left_out_by_name_also_later(town, spoilt, orien
     assert [each["image"] for each in read_record(job.output)["left_out"]] == [name]
 
 
+@pytest.mark.long
 def test_direct_georeferencing_is_recovered_and_kept_for_the_next_run(
     survey, town, spoilt, oriented
 ):
@@ -159,6 +160,7 @@ def test_direct_georeferencing_is_recovered_and_kept_for_the_next_run(
     assert not any(isinstance(e, Progress) and "Tracking" in str(e.stage) for e in stages)
 
 
+@pytest.mark.long
 def test_ground_control_places_the_block_and_check_points_test_it(
     survey, town, spoilt, oriented, tmp_path
 ):
@@ -177,6 +179,7 @@ def test_ground_control_places_the_block_and_check_points_test_it(
         oriented(images=town.frames, cameras=town.cameras, control=control, check_points="P9")
 
 
+@pytest.mark.long
 def test_lidar_places_frames_without_its_held_out_blocks(survey, town, spoilt, oriented, tmp_path):
     given = {"images": town.frames, **spoilt(noise(3))}
     values = oriented(**given, calibrate_on=(town.lidar,))
@@ -204,6 +207,7 @@ def test_lidar_places_frames_without_its_held_out_blocks(survey, town, spoilt, o
     assert score["held_out"] and abs(score["median_error"]) < 0.1
 
 
+@pytest.mark.long
 def test_an_orthophotos_wrong_centre_and_shift_are_corrected(
     survey, town, spoilt, oriented, tmp_path
 ):
@@ -221,6 +225,7 @@ def test_an_orthophotos_wrong_centre_and_shift_are_corrected(
     assert views[3].pixel_offset == pytest.approx((3, 0), abs=0.15)
 
 
+@pytest.mark.long
 def test_a_clouded_image_is_left_out(town, oriented, tmp_path):
     clouded = open_image(town.orthophotos[3])
     cloud = np.random.default_rng(0).normal(230, 2, clouded.grid.shape) + 0 * clouded.read_grey()
@@ -233,6 +238,7 @@ def test_a_clouded_image_is_left_out(town, oriented, tmp_path):
     )
 
 
+@pytest.mark.long
 def test_a_wrong_lens_under_consumer_gps_leaves_flat_ground_flat(oriented, tmp_path):
     flight = drone_block.DroneBlock(k1=0.03, size=(480, 360))
     images = tuple(map(str, flight.write(tmp_path / "flight")))
@@ -259,6 +265,7 @@ def test_a_wrong_lens_under_consumer_gps_leaves_flat_ground_flat(oriented, tmp_p
     assert np.abs(z - plane @ np.linalg.lstsq(plane, z)[0]).max() < 2 * flight.gsd
 
 
+@pytest.mark.long
 def test_a_satellite_triplet_agrees_before_any_shift(shared_data, tmp_path):
     images = tuple(map(str, (shared_data / "surveys" / "pleiades-provence").glob("img_*")))
     job = Reconstruct(images=images, output=str(tmp_path / "dsm.tif"), model="fast")

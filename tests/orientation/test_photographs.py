@@ -1,6 +1,7 @@
 """Geotagged photographs, from their folder to a DSM."""
 
 import numpy as np
+import pytest
 
 from benchmarks.drone_block import DroneBlock
 from stereo_plugin.engine.commands import check, reconstruct
@@ -10,6 +11,7 @@ from stereo_plugin.protocol.jobs.check import Check
 from stereo_plugin.protocol.jobs.reconstruct import Reconstruct
 
 
+@pytest.mark.long
 def test_flat_ground_stays_flat_and_a_preview_reuses_the_cameras(tmp_path):
     flight, events = DroneBlock(strips=2, per_strip=4, k1=0.03), []
     flight.write(tmp_path / "flight")

@@ -30,6 +30,7 @@ def strip(tmp_path_factory):
     return STRIP.write(tmp_path_factory.mktemp("strip é"))
 
 
+@pytest.mark.long
 def test_a_straight_strip_is_levelled_by_the_ground_silently_and_repeatably(strip, capfd):
     events = []
     result = orient(strip, report=events.append)
@@ -52,6 +53,7 @@ def test_a_strip_across_a_steep_slope_without_angles_is_refused(tmp_path):
         orient(replace(STRIP, slope=0.4).write(tmp_path))
 
 
+@pytest.mark.long
 def test_hills_survive_and_a_block_that_fixes_its_lens_corrects_it(tmp_path):
     flight = replace(STRIP, strips=2, per_strip=4, hills=4, tilt=6, k1=-0.15, focal_error=0.04)
     control = control_at(flight, [(0, 5), (28, 3), (26, 40), (2, 38), (14, 20)])
@@ -61,12 +63,14 @@ def test_hills_survive_and_a_block_that_fixes_its_lens_corrects_it(tmp_path):
     assert result.cameras.records[0].interior.focal_px == pytest.approx(flight.focal_px, rel=0.01)
 
 
+@pytest.mark.long
 def test_a_smooth_mound_is_not_taken_for_a_dome(tmp_path):
     flight = replace(STRIP, strips=2, per_strip=5, mound=3, k1=0)
     bending = bending_and_tilt(orient(flight.write(tmp_path)), flight)[0] * flight.gsd
     assert bending < flight.mound / 3
 
 
+@pytest.mark.long
 def test_mixed_sizes_and_orientation_flags_keep_the_pixels_of_each_file(tmp_path):
     paths, scales = STRIP.write(tmp_path), {1: 0.8, 4: 1.5}
     for index, scale in scales.items():
@@ -79,6 +83,7 @@ def test_mixed_sizes_and_orientation_flags_keep_the_pixels_of_each_file(tmp_path
     assert bending_and_tilt(result, STRIP, scales)[0] < 1
 
 
+@pytest.mark.long
 def test_pieces_that_gps_places_are_kept_and_the_rest_is_named(strip, tmp_path):
     far = replace(STRIP, seed=1)
     lost = replace(STRIP, seed=2, per_strip=3).write(tmp_path, [None] * 3, "lost")
@@ -137,6 +142,7 @@ signal.raise_signal(signal.SIGTERM)
     assert (done.returncode, done.stdout.strip()) == (0, "cancelled")
 
 
+@pytest.mark.long
 def test_real_images_are_placed_by_their_control(shared_data):
     folder = shared_data / "drone" / "dunes"
     paths = list_images([str(folder)])[3:15]
@@ -147,6 +153,7 @@ def test_real_images_are_placed_by_their_control(shared_data):
     assert (np.abs(residuals) < [2, 2, 0.1]).all()
 
 
+@pytest.mark.long
 def test_real_oblique_images_get_the_cameras_of_opendronemap(shared_data):
     folder = shared_data / "surveys" / "drone-oblique"
     rows = sorted(

@@ -92,6 +92,7 @@ def test_a_drifting_altitude_does_not_tilt_the_block(place):
     assert bending_and_tilt(result, FLIGHT)[1] < 4
 
 
+@pytest.mark.long
 def test_pieces_that_share_tie_points_become_one_surface(place):
     gps = FLIGHT.gps + np.outer(np.arange(FLIGHT.count) >= 10, [2, -2, 4])
     result = place(gps, groups=[slice(10), slice(10, None)])
@@ -109,6 +110,7 @@ def test_rtk_positions_are_followed(place):
     assert "0.6 m" in str(warning)
 
 
+@pytest.mark.long
 def test_control_alone_places_the_block_and_check_points_take_no_part(place):
     wrong = with_point(4, position=tuple(np.add(CONTROL.points[4].position, (0, 0, 0.3))))
     result = place(NO_GPS, wrong, {"p4"})

@@ -53,6 +53,7 @@ def test_on_macos_a_python_that_refuses_rattler_is_copied_and_signed(qapp, tmp_p
     assert not list(tmp_path.rglob("*.signed"))  # QGIS's own is untouched, and the copy is gone
 
 
+@pytest.mark.long
 def test_a_real_engine_is_built_from_conda_forge(qapp, small_town, tmp_path_factory, monkeypatch):
     """It needs the network, as `make env` does, and takes the packages from that one's cache."""
     engines = tmp_path_factory.mktemp("profile") / "Application Support é"

@@ -174,6 +174,7 @@ def test_real_deliveries_fit_their_cameras(shared_data, name, images, options):
     assert pair["cross_row_px"] < 1 and pair["cross_row_left_px"] < 0.4
 
 
+@pytest.mark.long
 def test_real_frames_and_orthophotos_are_told_apart(shared_data):
     folder = shared_data / "surveys" / "ngi-mountains"
     raw, rectified = (
@@ -197,6 +198,7 @@ def test_a_vertical_crs_is_no_place_on_the_map(orthos, option):
     assert "DHHN2016 height has no map coordinates" in str(error)
 
 
+@pytest.mark.long
 def test_a_narrow_overlap_of_correct_orthophotos_is_not_left_out(shared_data):
     folder = shared_data / "surveys" / "ngi-mountains"
     files = {

@@ -19,6 +19,7 @@ def percentages(cells):
     return [float(number) for number in (cells[3], *cells[4].split("/"))]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("case", ["town-pair", "mountains-pair", "reunion"])
 def test_public_surveys_agree_as_documented(shared_data, case, tmp_path):
     (row,) = re.findall(rf"^\| ({case} \|.*)", (DOCS / "surveys.md").read_text("utf-8"), re.M)

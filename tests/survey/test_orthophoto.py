@@ -129,6 +129,7 @@ def test_refusals(ortho, frames, small_town, copy_images, tmp_path):
         ortho(**frames | {"images": mixed})
 
 
+@pytest.mark.long
 def test_a_cluster_gives_the_same_picture(ortho, from_frames, frames, tmp_path):
     distributed = pytest.importorskip("distributed")
     settings = {"threads_per_worker": 1, "dashboard_address": None, "host": "127.0.0.1"}

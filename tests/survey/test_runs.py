@@ -100,6 +100,7 @@ def test_two_runs_do_not_share_a_work_folder(build, frames, tmp_path):
         build(**frames, scratch=str(tmp_path))
 
 
+@pytest.mark.long
 def test_a_cluster_that_loses_a_worker_gives_the_same_dsm(tiled, build, frames, tmp_path):
     distributed = pytest.importorskip("distributed")
     options = {**frames, "output": tmp_path / "dsm.tif"}

@@ -54,6 +54,7 @@ def tall_points(small_town):
     return np.stack([*np.broadcast_arrays(*truth.grid.centres()), heights], -1)[is_tall][::10]
 
 
+@pytest.mark.long
 @settings(max_examples=10)
 @given(
     images=UNITS,
