@@ -208,3 +208,21 @@ def test_the_tests_notice_a_child_that_removes_an_open_file(tmp_path, lock_log):
     run_python(careless, tmp_path)
     assert (tmp_path / "open.txt").exists() and "open.txt" in lock_log.read_text()
     lock_log.write_text("")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file sizes")
+def test_a_geojson_without_its_last_bytes_is_an_error(tmp_path):
+    full = run_python(
+        """
+import pathlib, resource, sys
+from stereo_plugin.engine.formats.layer_files import UserError, new_layer_file
+resource.setrlimit(resource.RLIMIT_FSIZE, (50, 50))
+try:
+    with new_layer_file(pathlib.Path(sys.argv[1])) as dataset:
+        dataset.CreateLayer("lines")
+except UserError as error:
+    print(error.code)
+""",
+        tmp_path / "lines.geojson",
+    )
+    assert full.stdout == "unwritable\n"

@@ -39,8 +39,13 @@ def refuse_other_layers(output: str, layer: str) -> None:
 @contextmanager
 def new_layer_file(path: Path) -> Iterator[gdal.Dataset]:
     driver = gdal.GetDriverByName(_DRIVERS[path.suffix.lower()])
-    with writing(path), driver.Create(str(path), 0, 0, 0, gdal.GDT_Unknown) as dataset:
-        yield dataset
+    created = path.with_suffix(path.suffix.lower())  # as the shapefile driver would name it
+    with writing(path):
+        with driver.Create(str(created), 0, 0, 0, gdal.GDT_Unknown) as dataset:
+            yield dataset
+        # GeoJSON does not tell when its last bytes found no room.
+        gdal.OpenEx(str(created), gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR).Close()
+    created.replace(path)
 
 
 def add_feature(layer: ogr.Layer, values: tuple, shape: ogr.Geometry | None = None) -> None:

@@ -16,10 +16,12 @@ from filelock import FileLock, Timeout
 
 from ...protocol.messages import UserError
 from .handles import close_rasters
+from .library import gdal
 from .open_files import closed_by_caller, is_locked, open_elsewhere
 
 Source = str | os.PathLike[str]
 
+_ANY = gdal.OF_RASTER | gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR
 _DRAFTS, _EARLIER = "files", "earlier"  # within an output's hidden folder
 # GDAL, SQLite and QGIS would apply these leftovers of an earlier file to the new one.
 _STALE_ENDINGS = (".aux.xml", ".ovr", ".msk", "-wal", "-shm")
@@ -92,7 +94,15 @@ class Outputs:
                 self._publish()
 
     def _is_input(self, path: Path) -> bool:
-        return path.exists() and any(each.exists() and each.samefile(path) for each in self._inputs)
+        if not path.exists():
+            return False
+        files = (file for each in self._inputs for file in _files_of(each, path.stem))
+        return any(file.samefile(path) for file in files)
+
+    def _shares_crs_file(self, path: Path, draft: Path) -> bool:
+        """Whether `path` is an input's .prj file that serves the output as well."""
+        is_theirs = path.suffix == ".prj" and self._is_input(path)
+        return is_theirs and path.read_bytes().strip() == draft.read_bytes().strip()
 
     def _refuse_to_replace(self, path: Path) -> None:
         if self._is_input(path):
@@ -112,6 +122,7 @@ class Outputs:
             path.with_name(file.name): file
             for path, draft in written.items()
             for file in draft.parent.iterdir()
+            if not self._shares_crs_file(path.with_name(file.name), file)
         }
         earlier = {}
         for path, draft in drafts.items():
@@ -128,6 +139,17 @@ class Outputs:
             _move_all(moves)
         for draft in written.values():
             shutil.rmtree(draft.parents[1] / _EARLIER, ignore_errors=True)
+
+
+def _files_of(source: Path, stem: str) -> list[Path]:
+    """An input, with the files that it reads if it is a VRT, and its sidecars if it has `stem`."""
+    if not source.exists():
+        return []
+    if source.suffix.lower() != ".vrt" and source.stem.casefold() != stem.casefold():
+        return [source]
+    with suppress(RuntimeError), gdal.quiet_errors(), gdal.OpenEx(str(source), _ANY) as dataset:
+        return [source, *filter(Path.exists, map(Path, dataset.GetFileList() or ()))]
+    return [source]
 
 
 def _leftovers(path: Path) -> list[Path]:
