@@ -75,6 +75,15 @@ def test_a_focal_length_without_a_sensor_is_no_lens(tagged):
     assert tagged({Tag.FocalLength: 4.8}).interior is None
 
 
+def test_tags_in_a_windows_code_page_spoil_nothing(tmp_path):
+    exif = Image.Exif()
+    exif[Tag.Model], exif[ExifTags.IFD.GPSInfo] = "Caméra".encode("cp1252"), fix()
+    packet = '<a dc:creator="Müller" Camera:Yaw="9" Camera:Pitch="1" Camera:Roll="2"/>'
+    Image.new("L", (40, 30)).save(tmp_path / "a.jpg", exif=exif, xmp=packet.encode("cp1252"))
+    tags = read_exif(open_image(tmp_path / "a.jpg"))
+    assert (tags.position[2], tags.attitude) == (120.5, (9, 1, 2))
+
+
 def test_the_orientation_flag_changes_nothing(tagged):
     assert tagged(SENSOR | FULL_SIZE, orientation=6) == tagged(SENSOR | FULL_SIZE)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ..core.cameras import Interior
 from .images import Image
+from .library import text_of
 
 Tags = dict[str, str]
 
@@ -37,8 +38,10 @@ def read_exif(image: Image) -> Exif:
     """The tags of an image. Its orientation flag is ignored, as it is when pixels are read."""
     with image.file.opened() as dataset:
         exif = {**dataset.GetMetadata(), **(dataset.GetMetadata("EXIF") or {})}
-        xmp = "".join(dataset.GetMetadata_List("xml:XMP") or [])
-    tags = {name.removeprefix("EXIF_"): value.strip() for name, value in exif.items()}
+        xmp = "".join(map(text_of, dataset.GetMetadata_List("xml:XMP") or []))
+    tags = {
+        text_of(name).removeprefix("EXIF_"): text_of(value).strip() for name, value in exif.items()
+    }
     tags |= {name: "".join(value).strip() for name, *value in _XMP_VALUE.findall(xmp)}
     stored = _number(tags, "PixelXDimension"), _number(tags, "PixelYDimension")
     full_size = stored if all(side > 0 for side in stored) else (image.width, image.height)
@@ -59,7 +62,7 @@ def read_exif(image: Image) -> Exif:
 
 
 def _numbers(tags: Tags, name: str) -> list[float]:
-    return [float(number) for number in _NUMBER.findall(tags.get(name, ""))]
+    return list(filter(math.isfinite, map(float, _NUMBER.findall(tags.get(name, "")))))
 
 
 def _number(tags: Tags, name: str) -> float:

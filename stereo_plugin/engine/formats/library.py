@@ -48,7 +48,7 @@ def reading(source: str) -> Iterator[None]:
     try:
         with gdal.quiet_errors():
             yield
-    except RuntimeError as error:
+    except (RuntimeError, UnicodeDecodeError) as error:  # GDAL's message may quote any bytes
         path = source.partition("|")[0]
         if "No such file" in str(error) and not Path(path).exists():
             raise UserError(
@@ -75,6 +75,11 @@ def writing(path: Path) -> Iterator[None]:
             file=path.name,
             cause=first_line(error),
         ) from error
+
+
+def text_of(value: str | bytes) -> str:
+    """GDAL gives bytes for a text that is no UTF-8."""
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
 def first_line(error: Exception) -> str:
