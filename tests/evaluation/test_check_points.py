@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 import pytest
+from pyproj import Transformer
 
 from stereo_plugin.protocol.messages import UserError
 from tests.evaluation.files import (
@@ -64,12 +65,13 @@ def test_without_a_class_blunders_stand_out_from_the_other_residuals(checked):
 
 
 def test_control_vegetation_and_holes_are_listed_but_do_not_decide(checked):
-    rows = points([0.02, 0.0, 3.0], ["open", "used", "VVA 1"])
-    rows.append(("hole", WEST + 40.5, NORTH - 3.5, 100))
-    control = [{"name": "used", "role": "control", "residual_m": None}]
+    rows = points([0.02, 3.0], ["1", "VVA 1"])
+    rows += [("used", WEST + 20.5, NORTH - 3.5, 100), ("hole", WEST + 40.5, NORTH - 3.5, 100)]
+    place = Transformer.from_crs(CRS, 4326, always_xy=True).transform(*rows[2][1:3])
+    control = [{"name": "1", "role": "control", "residual_m": None, "place": place}]
     record = {"orientation": {"control": control}}
     found = checked(rows, record=record, accuracy_class=2)["check_points"]
-    assert [row["residual"] for row in found["points"]] == [0.02, 0, 3, None]
+    assert [row["residual"] for row in found["points"]] == [0.02, 3, 0, None]
     assert (found["nva"]["count"], found["vva"]["rmse"], found["passed"]) == (1, 3, True)
 
 
@@ -97,6 +99,21 @@ def test_names_come_from_layers_and_from_ground_control(tmp_path):
     for reference in (layer, tmp_path / "gcp_list.txt"):
         found = evaluate(dsm, reference)["check_points"]["points"]
         assert [(row["name"], row["residual"]) for row in found] == [("B", 0.1), ("A", 0.2)]
+
+
+def test_any_column_can_mark_vegetation(checked, tmp_path):
+    kinds, rows = ["NVA", "vva", ""], points([0.1] * 3, ["Vega", "B", "veg3"])
+    listed = checked(
+        [(*row, kind) for row, kind in zip(rows, kinds, strict=True)], "id,x,y,z,Class"
+    )
+    shapes = [{"type": "Point", "coordinates": xyz} for _, *xyz in rows]
+    fields = [{"id": row[0], "Cover": kind} for row, kind in zip(rows, kinds, strict=True)]
+    layer = evaluate(
+        str(tmp_path / "dsm.tif"), write_features(tmp_path / "p.geojson", shapes, fields)
+    )
+    for values in (listed, layer):
+        roles = {each["name"]: each["role"] for each in values["check_points"]["points"]}
+        assert roles == {"Vega": "open", "B (VVA)": "vegetated", "veg3": "vegetated"}
 
 
 def test_a_laser_cloud_is_no_test_of_a_class(scene):

@@ -1,5 +1,6 @@
 import pytest
 from PIL import Image
+from pyproj import Proj
 
 from stereo_plugin.engine.formats.control import ControlPoint, read_control
 from stereo_plugin.engine.formats.crs import crs_code
@@ -43,6 +44,17 @@ def test_rows_become_points_with_marks(read, crs, separator):
 def test_points_without_names_are_numbered(read):
     control = read("EPSG:32632" + ROWS.replace(" north", "").replace(" south", ""))
     assert [(point.name, len(point.marks)) for point in control.points] == [("1", 2), ("2", 1)]
+
+
+def test_a_place_is_in_degrees(read):
+    place = read("EPSG:32632" + ROWS).place_of("south")
+    assert Proj(32632)(*place) == pytest.approx((500030.5, 5420000.5), abs=0.01)
+
+
+def test_a_cloud_is_refused_by_its_size(read, monkeypatch):
+    monkeypatch.setattr("stereo_plugin.engine.formats.control._MOST_MARKS", 3)
+    with pytest.raises(UserError, match="more than 3 rows"):
+        read("EPSG:32632" + ROWS)
 
 
 def test_heights_in_feet_become_metres(read):

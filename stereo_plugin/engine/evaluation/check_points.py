@@ -4,6 +4,7 @@ The rules are those of the ASPRS Positional Accuracy Standards, Edition 2, Versi
 """
 
 import math
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,8 @@ from ...protocol.messages import Message, UserError
 from ..core.grid import Window
 from ..core.points import Points
 from ..core.statistics import median_and_nmad
+from ..formats.crs import metres_per_unit, transform_xy
+from ..formats.references.reader import VEGETATED
 from .comparison import Comparison
 from .surface import ScoredSurface
 from .tables import Values
@@ -23,7 +26,8 @@ _LARGEST_BIAS = 0.25  # of the class
 _FEWEST_FOR_NMAD = 8
 _LEAST_NMAD = 0.01  # metres
 _VEGETATION_CLASSES = (3, 4, 5)
-_VEGETATION_NAMES = ("vva", "veg")
+_VEGETATION_NAME = re.compile(r"vva|vegetat|veg(?![a-z])", re.IGNORECASE)
+_SAME_POINT_M = 2.0  # a change of datum can move a point nearly so far
 _TIE = 1e-9  # metres; rounding must not fail a DSM that meets its class exactly
 
 
@@ -121,16 +125,13 @@ def _reservations(found: Values) -> list[Message]:
 
 
 def _rows(comparison: Comparison, surface: ScoredSurface, parts: list[Points]) -> list[Values]:
-    orientation = surface.record.get("orientation") or {}
-    control = {each["name"] for each in orientation.get("control", ()) if each["role"] == "control"}
     rows = []
     for part in parts:
+        roles = _roles(part, surface.record, comparison.dsm.grid.crs)
         places = np.floor(np.add(comparison.dsm.grid.world_to_pixel(part.x, part.y), 0.5))
         for index, (col, row) in enumerate(places.astype(int).T.tolist()):
             name, z = str(np.asarray(part.names)[index]), float(part.z[index])
             residual = surface.read(Window(col, row, 1, 1)).item() - z
-            is_vegetated = part.classes[index] in _VEGETATION_CLASSES
-            is_vegetated |= name.casefold().startswith(_VEGETATION_NAMES)
             rows.append(
                 {
                     "name": name,
@@ -138,15 +139,25 @@ def _rows(comparison: Comparison, surface: ScoredSurface, parts: list[Points]) -
                     "y": round(float(part.y[index]), 4),
                     "z": round(z, 4),
                     "residual": None if math.isnan(residual) else round(residual, 4) + 0.0,
-                    "role": "control"
-                    if name in control
-                    else "vegetated"
-                    if is_vegetated
-                    else "open",
+                    "role": roles[index],
                     "blunder": False,
                 }
             )
     return rows
+
+
+def _roles(points: Points, record: Values, crs: str) -> list[str]:
+    """Control is known by its place: two lists may both count from 1, or name a point apart."""
+    used = (record.get("orientation") or {}).get("control", ())
+    places = np.reshape([each["place"] for each in used if each["role"] == "control"], (-1, 2))
+    x, y = transform_xy("EPSG:4326", crs, *places.T)
+    distances_m = np.hypot(points.x[:, None] - x, points.y[:, None] - y) * metres_per_unit(crs)
+    is_control = (distances_m < _SAME_POINT_M).any(axis=1)
+    is_vegetated = np.isin(points.classes, _VEGETATION_CLASSES) | [
+        bool(_VEGETATION_NAME.match(name)) or name.endswith(VEGETATED)
+        for name in map(str, np.asarray(points.names))
+    ]
+    return np.select([is_control, is_vegetated], ["control", "vegetated"], "open").tolist()
 
 
 def _mark_blunders(rows: list[Values], target: float | None) -> None:

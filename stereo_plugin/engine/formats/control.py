@@ -5,11 +5,12 @@ The first line is a CRS. Each other line is `x y z column row image [name]`.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from os import PathLike
 
 from ...protocol.messages import UserError
 from .cameras.names import NameIndex
-from .crs import has_map_coordinates, metres_per_height_unit
+from .crs import has_map_coordinates, metres_per_height_unit, transform_xy
 from .images import Image
 from .table_crs import table_crs
 from .tables import Table, cell_at, open_table
@@ -17,6 +18,7 @@ from .tables import Table, cell_at, open_table
 Position = tuple[float, float, float]
 
 _IMAGE, _NAME = 5, 6  # columns
+_MOST_MARKS = 100_000
 
 
 @dataclass(frozen=True)
@@ -32,19 +34,32 @@ class Control:
     crs: str
     points: tuple[ControlPoint, ...]
 
+    def place_of(self, name: str) -> list[float]:
+        """That point's longitude and latitude in WGS 84."""
+        x, y, _ = next(point.position for point in self.points if point.name == name)
+        return [round(float(each), 8) for each in transform_xy(self.crs, "EPSG:4326", x, y)]
+
 
 def read_control(path: str | PathLike[str], images: Sequence[Image]) -> Control:
     """Marks in other images are passed over. A point without a name gets its number in the file."""
     table = open_table(path)
-    rows, crs = list(table.rows()), _stated_crs(table)
+    rows = list(islice(table.rows(), _MOST_MARKS + 1))
+    if len(rows) > _MOST_MARKS:
+        raise UserError(
+            "too_large",
+            "{file} has more than {most} rows. Choose a list of ground control with its marks.",
+            file=table.source,
+            most=_MOST_MARKS,
+        )
     image_of = _images_of_rows(table, [cell_at(cells, _IMAGE) for _, cells in rows], images)
-    points: dict[Position, ControlPoint] = {}
+    crs, points, names = _stated_crs(table), dict[Position, ControlPoint](), set[str]()
     for at, (line, cells) in enumerate(rows):
         x, y, z, col, row = (table.number(cell_at(cells, column), line) for column in range(5))
         position = x, y, z * metres_per_height_unit(crs)
         if position not in points:
             name = cell_at(cells, _NAME) or str(len(points) + 1)
-            _require_new(name, points, table, line)
+            _require_new(name, names, table, line)
+            names.add(name)
             points[position] = ControlPoint(name, position, {})
         if at in image_of:
             _require_inside(col, row, images[image_of[at]], table, line)
@@ -86,8 +101,8 @@ def _images_of_rows(table: Table, names: list[str], images: Sequence[Image]) -> 
     return image_of
 
 
-def _require_new(name: str, points: dict[Position, ControlPoint], table: Table, line: int) -> None:
-    if any(point.name == name for point in points.values()):
+def _require_new(name: str, names: set[str], table: Table, line: int) -> None:
+    if name in names:
         raise UserError(
             "bad_control",
             "{file}, line {line}: the point '{name}' has other coordinates above. Mend them, or "

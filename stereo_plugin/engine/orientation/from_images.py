@@ -26,8 +26,10 @@ def orient_from_images(
             each.name,
             "check" if each.is_check else "control",
             [round(metres, 3) for metres in each.residual] if each.residual else None,
+            control.place_of(each.name),
         )
         for each in found.control
+        if control
     ]
     is_controlled = control and any(p.role == "control" and p.residual_m for p in points)
     record = {"control": {"references": [control.source]}} if control and is_controlled else None

@@ -23,6 +23,7 @@ class PointResidual(NamedTuple):
     name: str
     role: str  # "control" or "check"
     residual_m: list[float] | None  # intersected less surveyed: east, north, up
+    place: list[float]  # as surveyed: longitude and latitude in WGS 84
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,15 @@ from ....protocol.references import ReferenceSource
 from ...core.grid import Bounds
 from ..library import ogr
 from ..vectors import layer_crs, open_layer
-from .reader import ATTRIBUTES, MOST_NAMED, Columns, Header, find_columns, find_name_column
+from .reader import (
+    ATTRIBUTES,
+    MOST_NAMED,
+    Columns,
+    Header,
+    find_columns,
+    find_name_column,
+    point_name,
+)
 
 _NUMERIC = (ogr.OFTInteger, ogr.OFTInteger64, ogr.OFTReal)
 _FEATURES_AT_ONCE = 100_000  # as Python objects they are large
@@ -28,6 +36,9 @@ class LayerReader:
             self._attributes = {role: fields[role] for role in ATTRIBUTES if role in fields}
             self._name_field = find_name_column([field.name for field in layer.schema])
             count = layer.GetFeatureCount()
+            # Only short layers are named, and so only they pay for reading their text.
+            texts = [at for at, field in enumerate(layer.schema) if field.type == ogr.OFTString]
+            self._text_fields = texts if count <= MOST_NAMED else []
             first = next(self._rows(layer), None)
             self.header = Header(layer_crs(layer), count, first and (first[1], first[2]))
 
@@ -59,9 +70,12 @@ class LayerReader:
                 )
             attributes = [feature.GetField(index) for index in self._attributes.values()]
             name = self._name_field is not None and feature.GetFieldAsString(self._name_field)
+            name = point_name(
+                name or str(feature.GetFID()), map(feature.GetField, self._text_fields)
+            )
             for point in [shape] if kind == ogr.wkbPoint else shape:
                 x, y, z = point.GetPoint()
                 # Points that were drawn in 2D and saved as 3D all have z = 0.
                 if z == 0 and self._height_field is not None:
                     z = feature.GetField(self._height_field)
-                yield name or str(feature.GetFID()), x, y, z, *attributes
+                yield name, x, y, z, *attributes

@@ -1,6 +1,6 @@
 """What the reader of each kind of reference file provides."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -16,6 +16,7 @@ Columns = dict[str, np.ndarray]
 ATTRIBUTES = ("classification", "return_number", "number_of_returns", "withheld")
 
 MOST_NAMED = 20_000  # points, as a header estimates them; more are a cloud, and have no names
+VEGETATED = " (VVA)"  # ends the name of a check point that another of its cells marks so
 
 _NAME_SPELLINGS = (
     "name pointname ptname label pointid ptid pointnumber pointno point pt id gcp checkpoint "
@@ -59,3 +60,8 @@ def find_columns(names: list[str]) -> dict[str, int]:
 def find_name_column(names: list[str]) -> int | None:
     keys = [key(name) for name in names]
     return next((keys.index(each) for each in _NAME_SPELLINGS.split() if each in keys), None)
+
+
+def point_name(name: str, cells: Iterable[object]) -> str:
+    is_vegetated = any(str(cell).upper() == "VVA" for cell in cells if cell != name)
+    return name + VEGETATED * is_vegetated

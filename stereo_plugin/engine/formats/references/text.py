@@ -14,7 +14,16 @@ from ..headings import key, metres_per, unit_of
 from ..numerals import is_number
 from ..table_crs import table_crs
 from ..tables import Row, Table, cell_at, open_table
-from .reader import MOST_NAMED, SPELLINGS, Columns, Header, find_columns, find_name_column
+from .reader import (
+    ATTRIBUTES,
+    MOST_NAMED,
+    SPELLINGS,
+    Columns,
+    Header,
+    find_columns,
+    find_name_column,
+    point_name,
+)
 
 Layout = dict[str, int]  # the index of each column, by what it holds
 
@@ -66,6 +75,7 @@ class TextReader:
             (name_column is not None and cell_at(cells[row], name_column)) or str(number)
             for number, row in enumerate(rows, 1)
         ]
+        names = list(map(point_name, names, (cells[row] for row in rows)))
         yield dict(zip(layout, values[rows].T, strict=True)) | {"name": np.array(names)}
 
     def _layout_near(self, bounds: Bounds) -> Layout:
@@ -92,7 +102,15 @@ def _possible_layouts(table: Table, sample: list[Row]) -> list[Layout]:
     """The likeliest first. After an id, surveyors put the northing first as often as not."""
     named = find_columns(table.header)
     if {"x", "y", "z"} <= named.keys():
-        return [named]
+        # A "class" of words, such as NVA, is no LiDAR class.
+        return [
+            {
+                role: column
+                for role, column in named.items()
+                if role not in ATTRIBUTES
+                or any(is_number(cell_at(cells, column)) for _, cells in sample)
+            }
+        ]
     first, second, fourth = ([cell_at(cells, at) for _, cells in sample] for at in (0, 1, 3))
     has_names = 2 * sum(map(is_number, first)) <= len(first)
     if table.width - has_names < 3 or (table.header and table.width > 3):

@@ -61,6 +61,7 @@ def point_residuals(
             point.name,
             "check" if point.name in check_points else "control",
             gap.round(3).tolist() if np.isfinite(gap).all() else None,
+            control.place_of(point.name),
         )
         for point, gap in zip(control.points, gaps, strict=True)
     ]
