@@ -30,6 +30,13 @@ COMMANDS = [
     "export WRONG --fill -o out.tif",
     "export dsm --above-dtm WRONG -o out.tif",
     "export dsm --sheets WRONG -o out.tif",
+    "export dsm --flatten WRONG -o out.tif",
+    "export dsm --refill WRONG -o out.tif",
+    "export dsm --patch WRONG -o out.tif",
+    "terrain WRONG -o out.tif",
+    "terrain dsm --points WRONG -o out.tif",
+    "orthophoto frames --cameras cameras --dsm WRONG -o out.tif",
+    "orient frames --cameras cameras --control WRONG -o out.csv",
 ]
 
 

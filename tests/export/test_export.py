@@ -1,5 +1,9 @@
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
+from PIL import Image
 from pyproj import Transformer
 
 from stereo_plugin.engine.commands.export import run
@@ -150,7 +154,7 @@ def test_the_hillshade_agrees_with_gdal(export, tmp_path):
     hilly = str(tmp_path / "hills.tif")
     export(dsm=hilly, hillshade=str(tmp_path / "shade.tif"), height_unit="ft")
     theirs = gdal.DEMProcessing("", hilly, "hillshade", format="MEM", alg="ZevenbergenThorne")
-    difference = open_heights(tmp_path / "shade.tif").read() - theirs.ReadAsArray()
+    difference = np.float32(Image.open(tmp_path / "shade.tif")) - theirs.ReadAsArray()
     assert np.abs(difference[1:-1, 1:-1]).max() <= 1
 
 
@@ -198,10 +202,39 @@ def test_water_is_flattened_to_its_shore_or_to_a_field(export, layer_of):
     assert out.record["exports"][0]["flatten"] == "lakes.geojson"
     with pytest.raises(UserError, match="no field 'depth'"):
         export(flatten=lakes, flatten_field="depth")
-    with pytest.raises(UserError, match="'high' is no number"):
+    with pytest.raises(UserError, match="'high' is no height"):
         export(flatten=layer_of("b", UTM, (ring(0, 0, 9, 9), {"z": "high"})), flatten_field="z")
+    with pytest.raises(UserError, match="'-9999' is no height"):
+        export(flatten=layer_of("c", UTM, (ring(0, 0, 9, 9), {"z": -9999})), flatten_field="z")
     with pytest.raises(UserError, match="along its shore"):
         export(flatten=layer_of("all", UTM, (ring(-5, -5, 105, 85), {})))
+
+
+def test_each_lake_of_a_multipolygon_has_its_own_level(export, layer_of):
+    rings = [ring(70, 20, 80, 30), ring(30, 30, 40, 40)]
+    lakes = Path(layer_of("lakes", UTM, *((each, {}) for each in rings)))
+    apart, layer = export(flatten=str(lakes)).read(), json.loads(lakes.read_text())
+    dissolved = {"type": "MultiPolygon", "coordinates": [[each] for each in rings]}
+    layer["features"] = [{"type": "Feature", "properties": {}, "geometry": dissolved}]
+    lakes.write_text(json.dumps(layer))
+    np.testing.assert_array_equal(export(flatten=str(lakes)).read(), apart)
+
+
+def test_a_hillshade_is_no_patch(export, tmp_path):
+    export(hillshade=str(tmp_path / "shade.tif"))
+    with pytest.raises(UserError, match="is a hillshade"):
+        export(patch=(str(tmp_path / "shade.tif"),))
+
+
+def test_what_an_input_reads_is_an_input_too(export, tmp_path):
+    tile, grid = export("tile.tif").source, export("grid.asc").source
+    gdal.BuildVRT(tmp_path / "mosaic.vrt", [tile]).Close()
+    with pytest.raises(UserError, match=r"tile\.tif is also an input"):
+        export("tile.tif", dsm=str(tmp_path / "mosaic.vrt"), shift=(0, 0, 1))
+    with pytest.raises(UserError, match=r"grid\.prj is also an input"):
+        export("grid.bil", dsm=grid, crs="EPSG:26911")
+    assert crs.same_horizontal(export("grid.bil", dsm=grid).grid.crs, UTM)
+    assert (tmp_path / "grid.prj").exists()
 
 
 @pytest.fixture

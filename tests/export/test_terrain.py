@@ -1,3 +1,5 @@
+import threading
+
 import laspy
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from scipy import ndimage
 from stereo_plugin.engine.commands import evaluate
 from stereo_plugin.engine.commands.terrain import run
 from stereo_plugin.engine.core.grid import Grid
-from stereo_plugin.engine.formats.cog import write_cog
+from stereo_plugin.engine.formats.cog import CogWriter, write_cog
 from stereo_plugin.engine.formats.heights import open_heights
 from stereo_plugin.engine.formats.vectors import open_layer
 from stereo_plugin.engine.products.terrain import stage
@@ -113,3 +115,41 @@ def test_tiny_and_empty_rasters(terrain_of, shape):
     np.testing.assert_allclose(terrain_of(np.full(shape, 7.0), 0.5).read(), 7, atol=1e-3)
     with pytest.raises(UserError, match="holds no heights"):
         terrain_of(np.full(shape, np.nan))
+
+
+@pytest.mark.parametrize(
+    ("transform", "crs", "cause"),
+    [
+        ((9, 1e-5, 0, 49, 0, -1e-5), "", "1e-05 m wide"),
+        ((EAST, 1, 0, NORTH, 0, -1), "EPSG:4326", "no degrees"),
+    ],
+)
+def test_a_lost_or_wrong_crs_is_named(tmp_path, transform, crs, cause):
+    write_cog(tmp_path / "dsm.tif", Grid(transform, 9, 9, crs), np.ones((9, 9), "f4"))
+    with pytest.raises(UserError, match=cause):
+        run(Terrain(dsm=str(tmp_path / "dsm.tif"), output=str(tmp_path / "dtm.tif")), ignore)
+
+
+def test_too_many_contours_are_refused_before_the_work(terrain_of, tmp_path, monkeypatch):
+    monkeypatch.delattr(stage, "find_ground")
+    with pytest.raises(UserError, match="larger interval"):
+        terrain_of(np.indices((99, 99))[0], contours=str(tmp_path / "c.shp"), contour_interval=0.01)
+
+
+def test_contours_keep_a_suffix_in_capitals(terrain_of, tmp_path):
+    terrain_of(0.1 * np.indices((30, 30))[0], contours=str(tmp_path / "LINES.SHP"))
+    with open_layer(tmp_path / "LINES.SHP") as layer:
+        assert len(layer) == 5
+
+
+def test_no_thread_outlives_a_full_disk(terrain_of, monkeypatch):
+    def write(writer, *values, write=CogWriter.write):
+        if "ground" in writer.path.name:
+            raise OSError("full")
+        write(writer, *values)
+
+    monkeypatch.setattr(CogWriter, "write", write)
+    threads = threading.active_count()
+    with pytest.raises(OSError, match="full") as fault:
+        terrain_of(np.ones((9, 9)))
+    assert fault.traceback and threading.active_count() == threads

@@ -57,3 +57,11 @@ def test_areas_combine():
 
 def test_an_outline_that_crosses_itself_is_mended():
     assert Polygons.from_rings([[(0, 0), (2, 2), (2, 0), (0, 2)]]).area == 2
+
+
+def test_an_outline_of_many_vertices_is_masked_in_any_window():
+    angles = np.linspace(0, 2 * np.pi, 20_000)
+    circle = Polygons.from_rings([np.column_stack([np.cos(angles), np.sin(angles)]) * 40.3])
+    for bounds in [(-50, -50, 50, 50), (20, 0, 60, 30), (-5, -5, 5, 5), (50, 50, 60, 60)]:
+        grid = Grid.covering(Bounds(*bounds), 1)
+        np.testing.assert_array_equal(circle.mask(grid), np.hypot(*grid.centres()) < 40.3)

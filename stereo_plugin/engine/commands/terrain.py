@@ -9,8 +9,9 @@ import numpy as np
 from ...protocol.events import Report, Result
 from ...protocol.jobs.terrain import Terrain
 from ...protocol.messages import Message, UserError
+from ..core.grid import Window
 from ..formats import contours
-from ..formats.heights import open_heights
+from ..formats.heights import HeightRaster, open_heights
 from ..formats.layer_files import check_layer_file
 from ..formats.library import temporary_folder
 from ..formats.outputs import Outputs
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 _USUAL_CONTOURS, _MOST_CONTOURS = 40, 2000
 _FINEST_INTERVAL = 0.5
+_SOUNDINGS = 8  # each way across the DSM, for a first look at its relief
 
 
 def run(job: Terrain, report: Report) -> Result:
@@ -33,6 +35,8 @@ def run(job: Terrain, report: Report) -> Result:
     refuse_above_dtm(dsm.record, job.dsm)
     if job.contours:
         check_layer_file(job.contours, contours.LAYER)
+    if job.contour_interval:
+        _interval(job, _rough_relief(dsm))  # refuses too fine a one before the work
     cloud = None
     if job.points:
         from ..formats.ground_class import PointCloud  # laspy is slow to import
@@ -77,6 +81,15 @@ def run(job: Terrain, report: Report) -> Result:
         "height_range": [low, high],
     }
     return Result(places | figures, summary)
+
+
+def _rough_relief(dsm: HeightRaster) -> float:
+    """Between the quartiles of a few cells, and so hardly more than that of the terrain."""
+    rows, cols = (np.linspace(0, side - 1, _SOUNDINGS, dtype=int) for side in dsm.grid.shape)
+    cells = [Window(col, row, 1, 1) for row in rows.tolist() for col in cols.tolist()]
+    heights = np.ravel([dsm.read(cell) for cell in cells])
+    heights = heights[np.isfinite(heights)]
+    return float(np.ptp(np.percentile(heights, [25, 75]))) if len(heights) else 0
 
 
 def _interval(job: Terrain, relief: float) -> float:

@@ -119,6 +119,10 @@ class HeightRaster:
         return heights
 
 
+def is_height(value: float) -> bool:
+    return abs(value) < _HIGHEST and value not in _VOIDS
+
+
 def open_heights(source: str | PathLike[str]) -> HeightRaster:
     file = RasterFile.at(source)
     with file.opened() as dataset:
@@ -137,6 +141,10 @@ def open_heights(source: str | PathLike[str]) -> HeightRaster:
             "not_heights",
             "{file} holds parallax, not heights. Reconstruct a DSM with cameras or --calibrate-on.",
             file=file.source,
+        )
+    if names[0] == "hillshade":
+        raise UserError(
+            "not_heights", "{file} is a hillshade. Choose a raster of heights.", file=file.source
         )
     if not grid.is_georeferenced:
         raise UserError(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from os import PathLike
 
 import numpy as np
@@ -20,6 +21,7 @@ from .vectors import layer_crs, open_layer
 
 _SEGMENTS = 64  # across a shape, so that its edges bend with a change of projection
 _NEAR_METRES = 100_000  # no image shows ground further from its camera or its middle
+_MOST_UNCLIPPED = 10_000  # vertices; GDAL visits each of them for every row that it rasterises
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Polygons:
 
     @property
     def shape(self) -> shapely.Polygon | shapely.MultiPolygon:
-        return shapely.from_wkt(self.wkt)
+        return shapely.from_wkb(_as_wkb(self.wkt))
 
     @property
     def area(self) -> float:
@@ -61,6 +63,10 @@ class Polygons:
     def rings(self) -> list[np.ndarray]:
         """Each part's outer ring, as (x, y) rows."""
         return [shapely.get_coordinates(part.exterior) for part in _polygons_in(self.shape)]
+
+    def parts(self) -> list[Polygons]:
+        parts = _polygons_in(self.shape)
+        return [self] if len(parts) == 1 else [_merged([part], self.crs) for part in parts]
 
     def union(self, other: Polygons) -> Polygons:
         return Polygons.union_of([self, other], self.crs)
@@ -95,9 +101,12 @@ class Polygons:
 
     def mask(self, grid: Grid) -> np.ndarray:
         """Which cells have their centre inside."""
-        raster = in_memory(grid, gdal.GDT_Byte)
+        raster, shape = in_memory(grid, gdal.GDT_Byte), self.to_crs(grid.crs).shape
+        if shapely.get_num_coordinates(shape) > _MOST_UNCLIPPED:
+            near = shape.intersection(shapely.box(*grid.bounds))
+            shape = shapely.MultiPolygon(list(_polygons_in(near)))
         with layer_in_memory() as layer, gdal.quiet_errors():  # neither has a CRS, on purpose
-            add_feature(layer, (), ogr.CreateGeometryFromWkt(self.to_crs(grid.crs).wkt))
+            add_feature(layer, (), ogr.CreateGeometryFromWkb(shape.wkb))
             gdal.RasterizeLayer(raster, [1], layer, burn_values=[1])
         return raster.ReadAsArray().astype(bool)
 
@@ -112,8 +121,7 @@ def read_polygons(source: str | PathLike[str], crs: str, near: Bounds) -> Polygo
     """A layer's polygons round `near`, as one area in `crs`. A layer without a CRS is in it."""
     with open_layer(source) as layer:
         own = layer_crs(layer)
-        if all(polygons_of(feature, own).is_empty for feature in layer):
-            raise no_polygons(source)
+        require_polygons(layer, source)
         around = surroundings(near, crs, own)
         layer.SetSpatialFilter(ogr.CreateGeometryFromWkt(around.wkt))
         area = _merged([_shape_of(feature) for feature in layer], own)
@@ -124,10 +132,17 @@ def polygons_of(feature: ogr.Feature, crs: str) -> Polygons:
     return _merged([_shape_of(feature)], crs)
 
 
-def no_polygons(source: str | PathLike[str]) -> UserError:
-    return UserError(
-        "no_polygons", "{file} holds no polygons. Choose a polygon layer.", file=source
-    )
+def require_polygons(layer: ogr.Layer, source: str | PathLike[str]) -> None:
+    if not any(len(_mended([_shape_of(feature)])) for feature in layer):
+        raise UserError(
+            "no_polygons", "{file} holds no polygons. Choose a polygon layer.", file=source
+        )
+
+
+@lru_cache(maxsize=8)
+def _as_wkb(wkt: str) -> bytes:
+    """Text is slow to parse for every tile, and threads cannot share a shape."""
+    return shapely.from_wkt(wkt).wkb
 
 
 def _shape_of(feature: ogr.Feature) -> shapely.Geometry | None:
@@ -141,11 +156,16 @@ def _shape_of(feature: ogr.Feature) -> shapely.Geometry | None:
 
 
 def _merged(shapes: list[shapely.Geometry | None], crs: str) -> Polygons:
-    """The union of the shapes' areas; outlines that cross themselves are mended."""
-    parts = _polygons_in(shapely.make_valid(_polygons_in(np.array(shapes, object))))
+    """The union of the shapes' areas."""
+    parts = _mended(shapes)
     union = shapely.union_all(parts) if len(parts) > 1 else shapely.MultiPolygon(list(parts))
     # GDAL writes 15 significant digits, which drops the noise of floating-point arithmetic.
     return Polygons(ogr.CreateGeometryFromWkb(union.wkb).ExportToWkt(), crs)
+
+
+def _mended(shapes: list[shapely.Geometry | None]) -> np.ndarray:
+    """Their polygons, with no outline that crosses itself."""
+    return _polygons_in(shapely.make_valid(_polygons_in(np.array(shapes, object))))
 
 
 def _polygons_in(shapes: ArrayLike) -> np.ndarray:

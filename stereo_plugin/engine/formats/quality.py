@@ -20,9 +20,10 @@ def quality_path(dsm: str) -> Path:
 def open_confidence(dsm: HeightRaster) -> HeightRaster | None:
     """Band 1 of the DSM's quality raster; None if there is none on the DSM's grid."""
     path = quality_path(dsm.source)
-    if path.is_file() and (raster := open_heights(path)).grid.transform == dsm.grid.transform:
-        return raster
-    return None
+    if not path.is_file():
+        return None
+    raster = open_heights(path)
+    return raster if replace(raster.grid, crs=dsm.grid.crs) == dsm.grid else None
 
 
 def open_deviations(dsm: HeightRaster) -> HeightRaster | None:

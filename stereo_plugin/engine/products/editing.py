@@ -23,6 +23,7 @@ _FEATHER = 8  # cells over which a patch fades in
 _PATCH_HOLES = 16  # cells; a patch does not fade towards holes of up to this radius
 _SHORE_WIDTHS = (2, 8, 32)  # cells; the next is tried if a shore has no heights
 _SHORE_PERCENTILE = 10  # banks, reeds and trees stand above the water
+_FINEST_BEND = 0.1  # cells, of a shore
 _WIDEST_REFILL = 1000  # cells
 _TILE = 1024
 
@@ -157,7 +158,8 @@ class _Water:
 def _levelled(lake: Lake, dsm: HeightRaster, source: str) -> Lake:
     if lake.level is not None:
         return lake
-    shape, grid = lake.outline.shape, dsm.grid
+    grid = dsm.grid
+    shape = lake.outline.shape.simplify(_FINEST_BEND * grid.cell_size)
     for cells in _SHORE_WIDTHS:
         shore = Polygons(shape.buffer(cells * grid.cell_size).difference(shape).wkt, grid.crs)
         parts = [np.empty(0)]

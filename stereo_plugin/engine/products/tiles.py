@@ -1,6 +1,7 @@
 """Rasters that are computed tile by tile, with progress."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
+from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,11 +16,12 @@ from ..formats.heights import HeightRaster
 from ..formats.library import RasterFile
 
 Tile = TypeVar("Tile")
+Tiles = Generator[tuple[Window, Tile], None, None]
 
 
 def each_tile(
     compute: Callable[[Window], Tile], grid: Grid, size: int, stage: Message, report: Report
-) -> Iterator[tuple[Window, Tile]]:
+) -> Tiles[Tile]:
     windows = list(grid.window.tiles(size))
     report(Progress(stage, 0, len(windows)))
     for done, tile in enumerate(in_threads(compute, windows)):
@@ -27,11 +29,11 @@ def each_tile(
         report(Progress(stage, done + 1, len(windows)))
 
 
-def stored(
-    path: Path, grid: Grid, tiles: Iterator[tuple[Window, np.ndarray]], bands: int = 1
-) -> HeightRaster:
+def stored(path: Path, grid: Grid, tiles: Tiles[np.ndarray], bands: int = 1) -> HeightRaster:
     """A scratch raster, for the next pass to read any window of."""
-    with CogWriter(path, grid, ("",) * bands, driver="GTiff") as writer:
+    path = path.with_name(f"scratch_{path.name}")  # an error may name it
+    # After a fault, closing ends the threads, which hold other scratch rasters open.
+    with CogWriter(path, grid, ("",) * bands, driver="GTiff") as writer, closing(tiles):
         for window, values in tiles:
             writer.write(window, values)
     return HeightRaster(RasterFile.at(path), grid, 1)

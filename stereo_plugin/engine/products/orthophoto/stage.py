@@ -29,7 +29,7 @@ from .sampling import sample
 from .surface import Surface, prepare_surface
 
 _TILE = 512
-_ROUGH_CELLS = 512  # along the DSM
+_ROUGH_CELLS = 512  # along the wanted part of the DSM
 _SAMPLES = 40  # along an image, for its gains
 _FOOTPRINT_MARGIN = 0.2  # of its size: it lies on rough ground only
 _MOST_ENLARGEMENT = 8
@@ -53,9 +53,10 @@ class Mosaic:
             if area.intersects(box := shapely.box(*part.bounds)):
                 near = [self.sources[number] for number in sorted(index.query(box))]
                 calls[window] = partial(render, part, self.surface, near)
-        rendered = zip(calls, caller.call(list(calls.values())), strict=True)
-        for done, (window, values) in enumerate(rendered, 1):
+        windows = list(calls)
+        for done, values in enumerate(caller.call(list(calls.values())), 1):
             if values is not None:
+                window = windows[done - 1]
                 yield window, np.where(self.area.mask(self.grid.subgrid(window)), values, np.nan)
             caller.report(Progress(Message("Projecting the images"), done, len(calls)))
 
@@ -64,9 +65,9 @@ def plan_mosaic(
     block: Block, dsm: HeightRaster, resolution: float | None, scratch: Path, caller: Caller
 ) -> Mosaic:
     extent = systems.transform_bounds(dsm.grid.crs, block.crs, dsm.grid.bounds)
-    ground = _rough_ground(dsm, block, extent)
-    footprints = footprints_on(block, ground, {}).areas
     wanted = block.area.part_of(Polygons.from_bounds(extent, block.crs))
+    ground = _rough_ground(dsm, block, wanted.bounds)
+    footprints = footprints_on(block, ground, {}).areas
     shown = {
         replace(photo, image=with_all_bands(photo.image)): (footprint, part)
         for photo, footprint in zip(block.photos, footprints, strict=True)

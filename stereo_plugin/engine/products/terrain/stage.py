@@ -5,7 +5,6 @@ tile needs more than a narrow margin, however wide they are.
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,14 +16,16 @@ from scipy import ndimage
 from ....protocol.events import Report
 from ....protocol.messages import Message, UserError
 from ...core.grid import Grid, Window
+from ...formats.crs import crs_name, is_in_region, is_projected
 from ...formats.heights import HeightRaster
 from ...formats.polygons import Polygons
 from ..export_grid import cell_metres
-from ..tiles import coarser, each_tile, stored
+from ..tiles import Tiles, coarser, each_tile, stored
 from .ground import find_ground, tolerance_m
 from .pyramid import STEP, completed, drawn_to, enlarged, medians, reduced
 
 _WORKING_CELL_M = 1.0
+_FINEST_CELL_M = 0.005
 _CONTEXT_M = 200.0  # round a tile, so that it sees the walls of a hall that it lies on
 _WIDEST_HOLE = 101  # working cells that the terrain spans where the DSM has no heights
 _TILE = 512
@@ -52,11 +53,11 @@ class BareEarth:
         """How far a ground point may lie from the terrain, in the DSM's unit."""
         return tolerance_m(_cell_m(self.ground.grid)) / self.dsm.metres_per_height_unit
 
-    def tiles(self, report: Report) -> Iterator[tuple[Window, TerrainTile]]:
+    def tiles(self, report: Report) -> Tiles[TerrainTile]:
         stage = Message("Writing the terrain")
         return each_tile(self._tile, self.dsm.grid, 2 * _TILE, stage, report)
 
-    def smooth_tiles(self, report: Report) -> Iterator[tuple[Window, np.ndarray]]:
+    def smooth_tiles(self, report: Report) -> Tiles[np.ndarray]:
         """The terrain on the working cells, without the noise that would fray its contours."""
         return each_tile(self._smooth_tile, self.surface.grid, _TILE, Message("Contouring"), report)
 
@@ -99,6 +100,7 @@ class BareEarth:
 
 
 def find_bare_earth(dsm: HeightRaster, scratch: Path, report: Report) -> BareEarth:
+    _check_cells(dsm)
     factor = max(round(_WORKING_CELL_M / _cell_m(dsm.grid)), 1)
     grid, stage = coarser(dsm.grid, factor), Message("Finding the ground")
     tiles = each_tile(
@@ -109,15 +111,34 @@ def find_bare_earth(dsm: HeightRaster, scratch: Path, report: Report) -> BareEar
         report,
     )
     heights = stored(scratch / "heights.tif", grid, tiles)
-    size = (
-        2 * _TILE if max(grid.shape) <= 2 * _TILE else _TILE
-    )  # a tile with its margin is no smaller
+    # A small raster is one tile, as a tile with its margin would be no smaller.
+    size = 2 * _TILE if max(grid.shape) <= 2 * _TILE else _TILE
     tiles = each_tile(partial(_classified, heights), grid, size, stage, report)
     ground = stored(scratch / "ground.tif", grid, tiles, bands=2)
     if not (surface := _closed(ground, scratch, report)):
         raise UserError("no_heights", "{file} holds no heights. Check the file.", file=dsm.source)
     overlap = dsm.record.get("overlap")
     return BareEarth(dsm, factor, ground, surface, overlap and Polygons(overlap, dsm.grid.crs))
+
+
+def _check_cells(dsm: HeightRaster) -> None:
+    crs, (x, y) = dsm.grid.crs, dsm.grid.bounds[:2]
+    if crs and not is_projected(crs) and not is_in_region(crs, x, y, 0):
+        raise UserError(
+            "wrong_crs",
+            "{file} is in {crs}, but its coordinates are no degrees. Assign the right CRS.",
+            file=dsm.source,
+            crs=crs_name(crs),
+        )
+    if (size := _cell_m(dsm.grid)) < _FINEST_CELL_M:
+        raise UserError(
+            "too_large",
+            "The cells of {file} are {size:.2g} m wide, and a terrain needs {least:g} m or more. "
+            "Check its CRS, or export it with larger cells.",
+            file=dsm.source,
+            size=size,
+            least=_FINEST_CELL_M,
+        )
 
 
 def _cell_m(grid: Grid) -> float:
@@ -146,7 +167,8 @@ def _closed(ground: HeightRaster, scratch: Path, report: Report) -> HeightRaster
     if max(grid.shape) <= _COARSEST:
         if np.isnan(heights := ground.read()).all():
             return None
-        return stored(path, grid, iter([(grid.window, completed(heights, None, _cell_m(grid)))]))
+        surface = completed(heights, None, _cell_m(grid))
+        return stored(path, grid, each_tile(lambda _: surface, grid, _COARSEST, stage, report))
     level = coarser(grid, STEP)
     tiles = each_tile(partial(_reduced, ground), level, _TILE // 2, stage, report)
     thinned = stored(path.with_stem(f"{path.stem}_ground"), level, tiles)
