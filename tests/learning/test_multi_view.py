@@ -6,7 +6,7 @@ import torch
 
 from stereo_plugin.engine.core.grid import Grid
 from stereo_plugin.engine.core.points import Points
-from stereo_plugin.engine.learning.multi_view import PatchPair, Surface, labelled
+from stereo_plugin.engine.learning.multi_view import PairCounts, PatchPair, Surface, labelled
 from stereo_plugin.engine.learning.projection import PairRays, project
 from stereo_plugin.engine.patches.reference import ReferencePatch
 
@@ -71,6 +71,24 @@ def test_doubt_lowers_the_weight_and_water_is_no_match():
     disparity, visible, weight, _ = (each[0, :, 48] for each in labels_of(surface, tower()))
     assert weight[10] < 0.1 and weight[30] == 1 and weight[50] == 0
     assert (weight[80], visible[80]) == (1, 0) and disparity[80].isnan()
+
+
+def test_a_wide_hole_is_water_only_if_most_pairs_found_nothing_in_it():
+    heights, pairs = np.zeros((SIDE, SIDE), np.float32), np.full((SIDE, SIDE), 4)
+    heights[:30] = heights[-30:] = np.nan
+    finding = pairs.copy()
+    finding[-30:] = 1
+    counts = PairCounts(pairs, finding, agreeing=pairs * np.isfinite(heights))
+    woods, land, water = Surface.corroborated(heights, heights, counts).no_match[[10, 48, -10], 48]
+    assert 0 == land < woods < 0.5 and water == 1
+
+
+def test_a_pair_is_not_taught_the_heights_that_others_carried_out_from_the_shore():
+    surface, own = sure(np.zeros((SIDE, SIDE), np.float32)), np.zeros((SIDE, SIDE))
+    surface.heights[70:], surface.no_match[70:] = np.nan, 1
+    own[20:30] = own[65:] = np.nan
+    visible = labels_of(surface, own).visible[0, :, 48]
+    assert visible[10:65].all() and not visible[65:].any()
 
 
 def houses(x, y):

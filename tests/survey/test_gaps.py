@@ -69,6 +69,17 @@ def test_calm_water_gets_no_height_from_its_shading():
     assert filled(texture(30), noise=1).disparity.isfinite().float().mean() < 0.05
 
 
+def test_a_patch_of_waves_that_correlates_by_chance_stays_empty():
+    views = np.random.default_rng(2).normal(size=(2, *SHAPE))
+    views = ndimage.gaussian_filter(views, (0, 3, 3))
+    views[1, 30:100, 80:150] = views[0, 30:100, 80 + DISPARITY : 150 + DISPARITY]
+    nothing = Matches(torch.full(SHAPE, torch.nan), torch.zeros(SHAPE))
+    found = with_fallback(
+        nothing, torch.tensor(views).float(), (-8, 40), Matcher.load("fast", "cpu")
+    )
+    assert found.disparity.isnan().all()
+
+
 def test_the_fallback_keeps_full_size_matches_and_leaves_what_they_occlude():
     found = torch.full(SHAPE, torch.nan)
     found[:, 130:170] = DISPARITY + 24

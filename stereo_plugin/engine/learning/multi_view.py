@@ -18,9 +18,18 @@ _HALF_WEIGHT = 0.8  # pixels of standard deviation, at which a label counts half
 _OFFSET_REACH, _OFFSET_PRIOR = 24, 0.05  # cells; the share of them that counts as no offset
 _FEWEST_CELLS = 100  # that a pair and the surface both hold, for an offset
 _NEAR, _WATER = 9, 25  # cells; a narrower hole is a wall, and a wider one water or the like
-_NARROW_WEIGHT = 0.3  # of a hole between those, where a better model may well find heights
+_SHORE = 10  # cells
+_NARROW_WEIGHT = 0.3  # of any other hole, where a better model may well find heights
 _EMPTY = 0.93  # the share of a hole's cells without a height
 _CONTEXT = 16  # pixels round the labels
+
+
+class PairCounts(NamedTuple):
+    """For each cell, how many pairs sought its height, found any, and found the fused one."""
+
+    seeking: np.ndarray
+    finding: np.ndarray
+    agreeing: np.ndarray
 
 
 class Surface(NamedTuple):
@@ -31,21 +40,32 @@ class Surface(NamedTuple):
     no_match: np.ndarray  # how sure it is that the images show nothing to match, from 0 to 1
 
     @classmethod
-    def corroborated(
-        cls, heights: np.ndarray, deviation: np.ndarray, agreeing: np.ndarray, matched: np.ndarray
-    ) -> Surface:
-        """From a fused surface, and how many pairs found each height and how many sought it.
+    def corroborated(cls, heights: np.ndarray, deviation: np.ndarray, pairs: PairCounts) -> Surface:
+        """From a fused surface.
 
         A DSM keeps some heights that one pair alone found, such as islands of false ones on water.
         """
-        is_sure = (agreeing >= np.minimum(matched, 2)) & np.isfinite(heights)
+        is_sure = (pairs.agreeing >= np.minimum(pairs.seeking, 2)) & np.isfinite(heights)
         is_sure |= ndimage.uniform_filter(is_sure.astype(np.float32), _NEAR) > 0.5
         heights = np.where(is_sure, heights, np.nan)
-        is_hole = np.isnan(heights) & (matched > 0)
-        no_match = np.maximum(
-            wide_parts(is_hole, _WATER), _NARROW_WEIGHT * wide_parts(is_hole, _NEAR)
+        is_hole = np.isnan(heights) & (pairs.seeking > 0)
+        # In woods the pairs find heights that differ. On water most find none.
+        finding, seeking = (
+            ndimage.uniform_filter(np.float32(count * is_hole), _WATER)
+            for count in (pairs.finding, pairs.seeking)
         )
+        is_water = wide_parts(is_hole, _WATER) & (finding < seeking / 2)
+        no_match = np.maximum(is_water, _NARROW_WEIGHT * wide_parts(is_hole, _NEAR))
         return cls(heights, deviation, no_match)
+
+    def with_shore(self, is_unmatched: np.ndarray) -> Surface:
+        """Counts as water what a pair left empty beside it.
+
+        Other pairs carry the shore's height out onto the water, which no model should learn.
+        """
+        is_water = is_unmatched & ndimage.maximum_filter(self.no_match == 1, 2 * _SHORE + 1)
+        heights = np.where(is_water, np.nan, self.heights)
+        return Surface(heights, self.deviation, np.maximum(self.no_match, is_water))
 
 
 class PatchPair(NamedTuple):
@@ -60,6 +80,7 @@ class PatchPair(NamedTuple):
 
 def labelled(pair: PatchPair, surface: Surface) -> tuple[TrainingTile, PseudoLabels] | None:
     """The part of the pair that shows the surface, and its labels. None if it has none."""
+    surface = surface.with_shore(np.isnan(pair.heights))
     misses = (pair.heights - surface.heights) / pair.height_per_pixel
     offset = _offset(misses)
     heights = _filled(surface.heights) + offset * pair.height_per_pixel

@@ -18,7 +18,7 @@ from ..execution.tile_stages import TilePlan, match_tiles, plan_tiles, tile_dige
 from ..execution.work_folder import WorkFolder
 from ..execution.workers import Workers, load
 from ..formats.polygons import Polygons
-from ..learning.multi_view import PatchPair, Surface
+from ..learning.multi_view import PairCounts, PatchPair, Surface
 from ..learning.projection import PairRays
 from ..matching.features import standardised
 from ..matching.matcher import Matcher
@@ -55,12 +55,14 @@ class Patch:
         for each in fused.windows:
             heights[each.window.slices] = each.heights - self.base
             deviation[each.window.slices] = each.quality[QUALITY_BANDS.index("standard deviation")]
-        agreeing = [
-            np.abs(self._heights(number) + shift - heights) < pair.height_per_pixel
-            for number, pair, shift in zip(numbers, pairs, fused.shifts, strict=True)
-        ]
-        matched = [pair.region.mask(self.grid) for pair in pairs]
-        return Surface.corroborated(heights, deviation, np.sum(agreeing, 0), np.sum(matched, 0))
+        found = [self._heights(n) + shift for n, shift in zip(numbers, fused.shifts, strict=True)]
+        tolerances = np.reshape([pair.height_per_pixel for pair in pairs], (-1, 1, 1))
+        counts = PairCounts(
+            seeking=np.sum([pair.region.mask(self.grid) for pair in pairs], 0),
+            finding=np.isfinite(found).sum(0),
+            agreeing=np.sum(np.abs(found - heights) < tolerances, 0),
+        )
+        return Surface.corroborated(heights, deviation, counts)
 
     def pair(self, number: int) -> PatchPair | None:
         if not (loaded := load(self.tasks[number])):

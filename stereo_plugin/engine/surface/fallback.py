@@ -13,6 +13,7 @@ from .hysteresis import DOUBTFUL, SURE, hysteresis_threshold
 _REDUCTION = 4
 _TEXTURE_WINDOW, _CORRELATION_WINDOW = 5, 7  # reduced pixels
 _LEAST_CORRELATION = 0.3
+_REGION, _LEAST_MATCHED = 41, 0.5  # reduced pixels, and the share of them
 _NOISE = 0.05  # of a tile's mean local variance; fainter texture does not correlate
 
 
@@ -30,9 +31,16 @@ def with_fallback(
     coarse = matcher.match(small[0], small[1], search, threshold=DOUBTFUL)
     # Reduced, even calm water matches with confidence, but it has no texture to show for it.
     is_textured = _correlation(small, coarse.disparity) > _LEAST_CORRELATION
-    layers = torch.stack(
-        [hysteresis_threshold(*coarse).where(is_textured, torch.nan), coarse.confidence]
+    disparity = hysteresis_threshold(*coarse).where(is_textured, torch.nan)
+    # Waves correlate here and there by chance, and woods nearly all over.
+    is_found = functional.avg_pool2d(
+        found.disparity[None].isfinite().float(), _REDUCTION, ceil_mode=True
     )
+    matched, seen = _regional(
+        torch.stack([disparity.isfinite() | (is_found[0] > 0.5), coarse.confidence > 0])
+    )
+    disparity = disparity.where(matched > _LEAST_MATCHED * seen, torch.nan)
+    layers = torch.stack([disparity, coarse.confidence])
     layers = resampled(layers[None], [_REDUCTION * size for size in small.shape[1:]])
     disparity, confidence = layers[0, :, : images.shape[1], : images.shape[2]]
     disparity = _REDUCTION * disparity
@@ -44,6 +52,12 @@ def with_fallback(
         disparity.where(is_added, found.disparity),
         (SURE * confidence).where(is_added, found.confidence),
     )
+
+
+def _regional(masks: Tensor) -> Tensor:
+    """The share of the region round each pixel that each mask holds."""
+    rows = functional.avg_pool2d(masks.float(), (1, _REGION), 1, (0, _REGION // 2))
+    return functional.avg_pool2d(rows, (_REGION, 1), 1, (_REGION // 2, 0))
 
 
 def _partners(disparity: Tensor) -> Tensor:
