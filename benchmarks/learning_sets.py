@@ -99,7 +99,7 @@ class HardBlock:
     """
 
     def __init__(self, name: str, scratch: Path) -> None:
-        self._survey, self._dsm = HazySurvey.of(2), str(scratch / "dsm.tif")
+        self._survey, self._dsm = HazySurvey.of(3), str(scratch / "dsm.tif")
         self.files = write_survey(scratch, self._survey, frames=True, truth=True)
         east, north, _ = ORIGIN
         learned, self._scored = (

@@ -14,7 +14,7 @@ from stereo_plugin.engine.formats.polygons import Polygons
 from stereo_plugin.engine.formats.seen_ground import inherited_ground, seen_ground
 from stereo_plugin.engine.matching.model_file import read_model
 from stereo_plugin.engine.synthetic.hard_cases import HardCases
-from stereo_plugin.engine.synthetic.survey import CRS, ORIGIN
+from stereo_plugin.engine.synthetic.survey import CRS, ORIGIN, Survey, SurveyPlan
 from stereo_plugin.protocol.events import ignore
 from stereo_plugin.protocol.jobs.evaluate import Evaluate
 from stereo_plugin.protocol.jobs.learn import Learn
@@ -69,6 +69,15 @@ def test_scores_leave_out_the_ground_where_a_reference_taught(small_town, pair, 
     assert scores["area_m2"] == pytest.approx(overlap.difference(seen).area, rel=0.01)
     assert 0.4 < scores["area_m2"] / overlap.area < 0.9
     assert any("learned from a reference" in str(note) for note in scores["notes"])
+
+
+@pytest.mark.long
+def test_orthophotos_without_cameras_are_learned_from_once_calibrated(tmp_path):
+    files = write_survey(tmp_path, Survey(SurveyPlan(size=100, pixel=0.4)))
+    geometry = {"images": files.orthophotos, "calibrate_on": (files.lidar,), "ortho_dem": files.dtm}
+    job = Learn(model="fast", steps=1, output=str(tmp_path / "m.safetensors"), **geometry)
+    values = learn.run(job, ignore).values
+    assert values["teacher"] == "pair" and values["rounds"][0]["before"]["confirmed"] > 70
 
 
 def test_a_model_inherits_the_ground_that_its_ancestors_saw():

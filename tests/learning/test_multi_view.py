@@ -86,9 +86,9 @@ def test_a_wide_hole_is_water_only_if_most_pairs_found_nothing_in_it():
 def test_a_pair_is_not_taught_the_heights_that_others_carried_out_from_the_shore():
     surface, own = sure(np.zeros((SIDE, SIDE), np.float32)), np.zeros((SIDE, SIDE))
     surface.heights[70:], surface.no_match[70:] = np.nan, 1
-    own[20:30] = own[65:] = np.nan
+    own[20:30] = own[62:] = np.nan
     visible = labels_of(surface, own).visible[0, :, 48]
-    assert visible[10:65].all() and not visible[65:].any()
+    assert visible[10:62].all() and not visible[62:].any()
 
 
 def houses(x, y):

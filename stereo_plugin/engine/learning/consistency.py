@@ -31,7 +31,8 @@ class CropSettings:
     shape: tuple[int, int] = (96, 256)
     count: int = 2  # in each step
     degraded: float = 0
-    halved: float = 0  # since `accurate` also matches at half size
+    halved: float = 0  # at least once, since a model may also match at half size
+    quartered: float = 0  # since a DSM's holes are matched again at that size
     replayed: float = 0  # generated pairs with exact labels, against forgetting
     missed_weight: float = 0  # how much likelier a crop lies where the pair's own match failed
     unary_only: bool = False
@@ -68,10 +69,10 @@ class ConsistencyObjective:
         if rng.random() < crops.replayed:
             pair = _generated(int(rng.choice(_REPLAY_SEEDS)), bool(rng.integers(2)))
             return SupervisedObjective([pair], crops.shape, 1).draw(rng)
-        factor = 2 if rng.random() < crops.halved else 1
+        halvings = int(np.sum(rng.random() < np.array([crops.halved, crops.quartered])))
         index, row, column = self._sampler.draw(rng)
         tile, labels = self._tiles[index], self._labels[index]
-        shape = factor * crops.shape[0], factor * crops.shape[1]
+        shape = crops.shape[0] << halvings, crops.shape[1] << halvings
         centre = labels.disparity[0, row, column].nan_to_num(sum(tile.search) / 2).item()
         shift = round(centre + rng.uniform(-1, 1) * DISPARITY_JITTER)
         crop = PairCrop(tile.rows_around(row, shape[0]), column, shift, shape)
@@ -83,7 +84,9 @@ class ConsistencyObjective:
         counts = _drawn_by(weight, rng) & images.isfinite()
         disparity, visible = (each.where(counts, torch.nan) for each in (disparity, visible))
         batch = TrainingBatch(images, disparity, visible, crop.local(tile.search))
-        return batch if factor == 1 else _halved(batch)
+        for _ in range(halvings):
+            batch = _halved(batch)
+        return batch
 
 
 @lru_cache(maxsize=2 * len(_REPLAY_SEEDS))

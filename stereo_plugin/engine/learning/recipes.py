@@ -16,7 +16,7 @@ from .trainer import Objective, OptimiserSettings
 _PUBLISHED_OPTIMISER = OptimiserSettings(1e-4, plain=True)
 _PAIR_CROPS = CropSettings((80, 208), 3, degraded=0.5, halved=0.3, missed_weight=4)
 # A surface brings hard examples of its own, and noise that exact labels must balance.
-_SURFACE_CROPS = replace(_PAIR_CROPS, degraded=0.2, halved=0.2, replayed=0.2)
+_SURFACE_CROPS = replace(_PAIR_CROPS, degraded=0.2, halved=0.25, quartered=0.08, replayed=0.2)
 
 
 @dataclass(frozen=True)
