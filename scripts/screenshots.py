@@ -56,15 +56,6 @@ class Guide:
         (widget or self.window).grab().save(str(Path(self.pictures, f"{name}.png")))
 
 
-def hide_folder(panel, folder):
-    """The temporary folder's name would mean nothing to a reader."""
-    from qgis.PyQt.QtWidgets import QLabel
-
-    panel.folder.editor.lineEdit().setPlaceholderText("stereo_dsm")
-    for label in panel.findChildren(QLabel):
-        label.setText(label.text().replace("\N{ZERO WIDTH SPACE}", "").replace(f"{folder}/", ""))
-
-
 def products(guide):
     from qgis.core import QgsPointXY, QgsProject
     from qgis.PyQt.QtCore import QPoint, Qt
@@ -100,7 +91,8 @@ def tour(iface, plugin, folder, pictures):
     yield 2  # QGIS indexes the LiDAR, and says so
     yield from guide.shoot("images")
     yield from guide.run(dock.reconstruct, "reconstruct")
-    hide_folder(dock.reconstruct, folder)
+    # The temporary folder's name would mean nothing to a reader.
+    dock.reconstruct.folder.editor.lineEdit().setPlaceholderText("stereo_dsm")
     yield from guide.shoot("reconstruct")
     yield from guide.run(dock.evaluate, "score")
     yield from guide.shoot("evaluate")

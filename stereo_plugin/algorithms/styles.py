@@ -8,12 +8,14 @@ from typing import Any
 from qgis.core import (
     Qgis,
     QgsColorRampShader,
+    QgsContrastEnhancement,
     QgsHillshadeRenderer,
     QgsMapLayer,
     QgsProcessingContext,
     QgsProcessingFeedback,
     QgsProcessingLayerPostProcessorInterface,
     QgsRasterLayer,
+    QgsRasterMinMaxOrigin,
 )
 
 from ..paths import bundled
@@ -53,6 +55,13 @@ def _rounded(low: float, high: float) -> tuple[float, float]:
         return (low, low + 1) if math.isfinite(low) else (0, 1)
     digits = 1 - math.floor(math.log10(high - low))
     return round(low, digits), round(high, digits)
+
+
+def style_picture(layer: QgsRasterLayer) -> None:
+    """In images of more than 8 bits, a few glints would leave all else black."""
+    if layer.dataProvider().dataType(1) != Qgis.DataType.Byte:
+        stretch = QgsContrastEnhancement.ContrastEnhancementAlgorithm.StretchToMinimumMaximum
+        layer.setContrastEnhancement(stretch, QgsRasterMinMaxOrigin.Limits.CumulativeCut)
 
 
 def style_hillshade(layer: QgsRasterLayer, is_faint: bool = False) -> None:

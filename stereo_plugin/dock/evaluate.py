@@ -8,7 +8,7 @@ from typing import Any
 from qgis.core import QgsProject, QgsVectorLayer
 from qgis.PyQt.QtCore import QUrl
 from qgis.PyQt.QtGui import QDesktopServices
-from qgis.PyQt.QtWidgets import QAction, QVBoxLayout, QWidget
+from qgis.PyQt.QtWidgets import QAction, QSplitter, QVBoxLayout, QWidget
 
 from ..algorithms.loaded_layers import layers_showing
 from ..protocol.colours import score_colour
@@ -19,6 +19,7 @@ from ..protocol.jobs.reconstruct import Reconstruct
 from ..protocol.messages import Message
 from ..protocol.options import Job
 from ..translation import language, tr
+from .delivery import point_clouds
 from .form import Form, option_names
 from .panel import Panel
 from .results import (
@@ -37,8 +38,8 @@ from .session import Action, Session
 from .survey_check import SurveyCheck
 from .widgets import Tone, push_button, row_of
 
-_CLOUD_SUFFIXES = (".las", ".laz")
 _MOST_CLOUD_LAYERS = 20  # QGIS indexes each
+_LEGEND_LETTERS = 28
 _REFERENCE_COLOUR = "#808080"
 
 
@@ -140,7 +141,7 @@ class EvaluatePanel(Panel):
             name = self._compared_models().get(job.model, "")
             add_surface(job.output, result.values["height_range"], name=name)
             return
-        rows = [s for s in result.values["scores"] if s["role"] != "ortho_dem" and not s["aligned"]]
+        rows = list(_dsm_rows(result).values())
         # Holes count as misses, or the model that keeps least would win.
         cell = list(rows[0]["accuracy_by_cell_size"])[-1]
         shares = [row["recall"] * (row["accuracy_by_cell_size"][cell] or 0) / 100 for row in rows]
@@ -162,8 +163,7 @@ class EvaluatePanel(Panel):
 
     def _show(self, job: Evaluate, result: Result, *verdict: Message) -> None:
         self._report = job.report or ""
-        scores = result.values["scores"]
-        self.scores.show_scores(scores)
+        self.scores.show_scores(result.values["scores"])
         self.outcome.show()
         lines = [*verdict, *result.values["scope"], *result.values["vertical_accuracy"]]
         self.show_summary([*lines, *result.values["notes"]], Tone.PLAIN)
@@ -172,8 +172,7 @@ class EvaluatePanel(Panel):
             add_difference(job.difference, job.dsm, Path(self._report).stem)
 
         # Each surface takes the colour of its row in the table.
-        rows = [i for i, s in enumerate(scores) if s["role"] != "ortho_dem" and not s["aligned"]]
-        for source, row in zip((job.dsm, *job.compare), rows):
+        for source, row in zip((job.dsm, *job.compare), _dsm_rows(result)):
             if layer := layer_of(source):
                 show_in_profiles(layer, score_colour(row))
         for pick in self.form["references"].value() or []:
@@ -202,7 +201,7 @@ class EvaluatePanel(Panel):
         picks = self.form["references"].value() or []
         paths = [Path(pick) for pick in picks if isinstance(pick, str)]
         files = [file for path in paths for file in (path.iterdir() if path.is_dir() else [path])]
-        clouds = [str(file) for file in sorted(files) if file.suffix.lower() in _CLOUD_SUFFIXES]
+        clouds = list(map(str, point_clouds(sorted(files))))
         missing = [cloud for cloud in clouds if not layers_showing([cloud], QgsProject.instance())]
         if 0 < len(missing) <= _MOST_CLOUD_LAYERS:
             group = new_group(tr("Reference"))
@@ -214,5 +213,20 @@ class EvaluatePanel(Panel):
         window = self.session.iface.mainWindow()
         if action := window.findChild(QAction, "mActionElevationProfile"):
             action.trigger()
+            _widen_profile_legends(window)
         else:
             self.problem.display(tr("Open an elevation profile from the View menu."))
+
+
+def _widen_profile_legends(window: QWidget) -> None:
+    """QGIS leaves room for one letter of each layer's name."""
+    for splitter in window.findChildren(QSplitter):
+        if splitter.parent().inherits("QgsElevationProfileWidget"):
+            legend = splitter.widget(0)
+            legend.setMinimumWidth(_LEGEND_LETTERS * legend.fontMetrics().averageCharWidth())
+
+
+def _dsm_rows(result: Result) -> dict[int, dict[str, Any]]:
+    """The scores of the DSMs as they were given, by their row in the table."""
+    rows = enumerate(result.values["scores"])
+    return {i: row for i, row in rows if row["role"] != "ortho_dem" and not row["aligned"]}

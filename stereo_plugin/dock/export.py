@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from qgis.core import QgsCoordinateReferenceSystem, QgsRasterLayer
 from qgis.gui import QgsFileWidget
 from qgis.PyQt.QtWidgets import QCheckBox
 
@@ -55,6 +56,7 @@ class ExportPanel(Panel):
 
     def refresh(self) -> None:
         super().refresh()
+        self._show_cell_size()
         shift = self._shift()
         self.align.setVisible(shift is not None)
         east, north, up = shift or (0, 0, 0)
@@ -65,6 +67,14 @@ class ExportPanel(Panel):
             up=up,
         )
         self.shift_values.display(values if shift else "")
+
+    def _show_cell_size(self) -> None:
+        """The DSM's own, unless it goes to another CRS."""
+        dsm, size = self.form["dsm"].value(), None
+        crs = QgsCoordinateReferenceSystem(self.form["crs"].value() or "")
+        if isinstance(dsm, QgsRasterLayer) and not crs.isValid():
+            size, crs = dsm.rasterUnitsPerPixelX(), dsm.crs()
+        self.form["resolution"].show_automatic(size, crs)
 
     def _shift(self) -> list[float] | None:
         pick = self.form["dsm"].value() or ""

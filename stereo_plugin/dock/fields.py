@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from qgis.core import QgsCoordinateReferenceSystem, QgsProject, QgsRectangle
+from qgis.core import QgsCoordinateReferenceSystem, QgsProject, QgsRectangle, QgsUnitTypes
 from qgis.gui import (
     QgsCoordinateReferenceSystemProxyModel,
     QgsDoubleSpinBox,
@@ -164,8 +164,9 @@ class NumberField(Field):
         else:
             box.setClearValue(default)
 
-    def show_automatic(self, value: float | None, unit: str) -> None:
-        """What an empty field will mean, where that is known."""
+    def show_automatic(self, value: float | None, crs: QgsCoordinateReferenceSystem) -> None:
+        """For a length on the map: what an empty field will mean, where that is known."""
+        unit = QgsUnitTypes.toAbbreviatedString(crs.mapUnits()) if crs.isValid() else ""
         automatic = tr("Automatic: {value:g} {unit}", value=value, unit=unit) if value else ""
         self.editor.setSpecialValueText(automatic or tr("Automatic"))
         self.editor.setSuffix(unit and f" {unit}")

@@ -42,7 +42,6 @@ class Form(QWidget):
         super().__init__()
         self.fields: dict[str, Field] = {}
         self._session = session
-        self._questions: dict[str, QLabel] = {}
         self._options: dict[str, Option] = {}
         self._defaults: dict[str, Any] = {}
         self.main = _rows()
@@ -90,15 +89,15 @@ class Form(QWidget):
         """A field that is saved with the others, but is no option of the job."""
         self._add(self.main, name, label, field)
 
-    def ask(self, name: str, question: str) -> None:
-        """Puts a question above one of the main rows."""
-        self._questions[name] = QLabel(question, wordWrap=True, styleSheet="font-weight: 600")
-        self.main.insertRow(self.main.getWidgetPosition(self[name])[0], self._questions[name])
-
-    def show_row(self, name: str, is_shown: bool) -> None:
-        for part in (self[name], self.main.labelForField(self[name]), self._questions.get(name)):
-            if part is not None:
-                part.setVisible(is_shown)
+    def take_row(self, name: str) -> QFormLayout:
+        """A field and its label, to be placed elsewhere."""
+        row, field = _rows(), self[name]
+        rows = self.main if self.main.indexOf(field) >= 0 else self.advanced
+        parts = list(filter(None, [rows.labelForField(field), field]))
+        for part in parts:
+            rows.removeWidget(part)
+        row.addRow(*parts)
+        return row
 
     def set_default(self, name: str, value: Any) -> None:
         self._defaults[name] = value

@@ -21,10 +21,12 @@ from ..protocol.jobs.survey import SurveyJob
 from ..protocol.options import Job
 from ..translation import localised, tr, translate
 from .cameras import ColumnsDialog, PositionsDialog
+from .delivery import sort_delivery
 from .footprints import SurveyMap, hide_footprints
 from .form import Form, option_names
 from .image_list import ImageList
-from .panel import Panel
+from .panel import Panel, without_folders
+from .questions import Questions
 from .results import Role, add_layer, new_group, raster
 from .sample import add_sample
 from .session import Action, Session
@@ -34,7 +36,6 @@ from .widgets import Notice, Tone, of_fixed_height, push_button, row_of
 _CALIBRATION = option_names(CalibrationJob)
 _PER_RUN = {"area", "exclude", "extent", "downscale", "max_pairs"} | option_names(MatcherJob)
 _GEOMETRY = option_names(SurveyJob) - _PER_RUN - _CALIBRATION
-_CAMERA_SUFFIXES = (".csv", ".txt", ".opk", ".json", ".xml", ".prj", ".gpkg")
 OPTIONS = _GEOMETRY | _CALIBRATION
 
 
@@ -51,8 +52,9 @@ class ImagesPanel(Panel):
         self.map = SurveyMap(session.iface.mapCanvas())
         self.check_notice = Notice()
         self._images: list[dict[str, Any]] = []  # as the last check found them
-        self._list = ImageList(self.form["images"])
+        self.image_list = ImageList(self.form["images"])
         self.form.main.removeRow(0)  # the list's header says it
+        self.form["images"].add_paths = self._take
         self.setAcceptDrops(True)
 
         sample = Action("sample", tr("Load sample project"), self._sample_jobs, self._show_sample)
@@ -73,8 +75,7 @@ class ImagesPanel(Panel):
         self.form["cameras"].row.addWidget(self.button(columns, "mActionOpenTable.svg"))
         self.without_cameras = self._no_cameras_box()
         self.form.main.insertRow(1, of_fixed_height(self.check_notice, lines=5))
-        self.form.ask("cameras", tr("Where were the images taken from?"))
-        self.form.ask("ortho_dem", tr("If they are orthophotos, what were they projected on?"))
+        self._questions = Questions(self.form)
         self.form.main.addRow(self.without_cameras)
         control = QGroupBox(tr("Control"))
         QVBoxLayout(control).addWidget(self.calibration)
@@ -110,36 +111,52 @@ class ImagesPanel(Panel):
         event.setAccepted(any(url.isLocalFile() for url in event.mimeData().urls()))
 
     def dropEvent(self, event: QDropEvent) -> None:
-        """Images and folders join the list. A table among them is taken for the cameras."""
-        paths = [url.toLocalFile() for url in event.mimeData().urls() if url.isLocalFile()]
-        tables = [path for path in paths if Path(path).suffix.lower() in _CAMERA_SUFFIXES]
-        if len(tables) == 1:
-            self.form["cameras"].set_value(tables[0])
-        images = [path for path in paths if path not in tables]
-        self.form["images"].set_value([*(self.form["images"].value() or []), *images])
+        self._take([url.toLocalFile() for url in event.mimeData().urls() if url.isLocalFile()])
         # A move would have the file manager delete them.
         event.setDropAction(Qt.DropAction.CopyAction)
         event.accept()
 
+    def _take(self, paths: list[str]) -> None:
+        """Fills in what is beyond doubt, and offers the rest. A DEM is only ever offered."""
+        delivery, images = sort_delivery(map(Path, paths)), self.form["images"]
+        if delivery.images:
+            images.set_value([*(images.value() or []), *map(str, delivery.images)])
+        listed = images.listed()
+        for path in map(str, delivery.other_images):
+            if path not in listed:
+                images.append(path)
+        self.form["ortho_dem"].offer(map(str, delivery.heights))
+        self.form["cameras"].offer(map(str, delivery.cameras))
+        for field, found in (
+            (self.form["cameras"], delivery.cameras),
+            (self.form["interior"], delivery.interiors),
+            (self.calibration["control"], delivery.control),
+        ):
+            if len(found) == 1:
+                field.set_value(str(found[0]))
+        if delivery.clouds:
+            self.session.references_suggested.emit(list(map(str, delivery.clouds)))
+
     def _show_check(self) -> None:
         survey = self._survey
-        self.check_notice.display(*self._next_step())
         self.check_again.setEnabled(bool(survey.problem or survey.result))
         self.type_positions.setEnabled(survey.result is not None)
         self._tint_overlap()
-        if survey.is_checking():  # nothing moves meanwhile
-            self._show_questions()
-            return
-        self.without_cameras.setVisible(survey.has_no_cameras())
-        checked = survey.result.values if survey.result else {"images": [], "orientation": None}
-        self._list.show(checked)
-        self._images = checked["images"]
-        self._show_questions()
+        if not survey.is_checking():  # nothing moves meanwhile
+            checked = survey.result.values if survey.result else {"images": [], "orientation": None}
+            self._images = checked["images"]
+            self.image_list.show(checked)
+            self.without_cameras.setVisible(survey.has_no_cameras())
+        self._questions.show_for(self._images, bool(self.calibration["control"].value()))
+        self.check_notice.display(*self._next_step())
         if survey.result:
-            self.map.show(checked)
+            self.map.show(survey.result.values)
 
     def _next_step(self) -> tuple[str, Tone]:
         survey = self._survey
+        if survey.has_no_cameras() and not any(image["georeferenced"] for image in self._images):
+            text = tr("The images hold no GPS position. Give their cameras, or ground control.")
+            return text, Tone.PLAIN
         if survey.has_no_cameras() and survey.value("calibrate_on"):
             return tr("Reconstruct will first find the cameras from the reference."), Tone.PLAIN
         if survey.has_no_cameras():
@@ -155,32 +172,15 @@ class ImagesPanel(Panel):
                 "The images have a place on the map. If they are orthophotos, choose the DEM or "
                 "the plane that they were projected on. If not, tick Raw frames."
             ), Tone.PLAIN
+        if survey.problem and survey.problem.code == "no_interior":
+            return tr("Raw frames need their lens: give its file, or the focal length."), Tone.PLAIN
         if survey.problem:
-            return localised(survey.problem.message), Tone.BAD
+            return localised(without_folders(survey.problem.message)), Tone.BAD
         if survey.result:
             return "\n".join(map(localised, survey.result.summary)), Tone.GOOD
         if survey.is_checking():
             return tr("Checking…"), Tone.PLAIN
         return tr("Drop a folder of overlapping images here, or tick their layers."), Tone.PLAIN
-
-    def _show_questions(self) -> None:
-        """Only what this kind of image needs, and whatever holds a value."""
-        images = self._images
-        are_placed = any(image["georeferenced"] for image in images)
-        needs_cameras = not all(image["rpc"] for image in images)
-        are_raw = not are_placed or self.form["frames"].value()
-        has_file = bool(self.form["cameras"].value())
-        asked = {
-            "cameras": needs_cameras,
-            "ortho_dem": not are_raw,
-            "ortho_height": not are_raw,
-            "frames": are_placed,
-            "crs": has_file or (bool(images) and are_raw),
-            "interior": needs_cameras and are_raw,
-        }
-        for name, is_asked in asked.items():
-            value = self.form[name].value()
-            self.form.show_row(name, is_asked or (value is not None and value is not False))
 
     def _tint_overlap(self) -> None:
         result = self._survey.result

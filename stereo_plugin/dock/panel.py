@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 from html import escape
+from pathlib import Path
 from typing import Any
 
 from qgis.gui import QgsScrollArea
@@ -26,6 +27,17 @@ from .form import Form
 from .interrupted import PendingJobs
 from .session import Action, Session
 from .widgets import Notice, Paragraph, Tone, as_rich_text, push_button, tool_button
+
+
+def without_folders(message: Message) -> Message:
+    """For files that the dock or the map shows anyway: their paths would fill a notice."""
+    values = dict(message.values)
+    for name, value in values.items():
+        if isinstance(value, Message):
+            values[name] = without_folders(value)
+        elif isinstance(value, str) and Path(value).is_absolute():
+            values[name] = Path(value).name
+    return Message(message.template, **values)
 
 
 class Panel(QWidget):
@@ -131,7 +143,8 @@ class Panel(QWidget):
         self.problem.display("")
 
     def show_summary(self, lines: list[Message], tone: Tone = Tone.GOOD) -> None:
-        texts = dict.fromkeys(filter(None, [*map(localised, lines), *self._warnings, self._device]))
+        told = [localised(without_folders(line)) for line in lines]
+        texts = dict.fromkeys(filter(None, [*told, *self._warnings, self._device]))
         self.summary.display("\n".join(texts), Tone.WARNING if self._warnings else tone)
 
     def extend_summary(self, lines: list[Message]) -> None:

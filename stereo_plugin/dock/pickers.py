@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Union
 
@@ -43,6 +43,15 @@ def _source(pick: Pick, kind: Kind, copies: Path | None) -> str:
     return pick if isinstance(pick, str) else source_of(pick, kind, copies)
 
 
+def _short_names(files: list[str]) -> list[str]:
+    """With the folder where two share a name."""
+    names = [Path(file).name for file in files]
+    return [
+        name if names.count(name) == 1 else f"{Path(file).parent.name}/{name}"
+        for file, name in zip(files, names)
+    ]
+
+
 def _stored(pick: Pick) -> dict[str, str]:
     project = QgsProject.instance()
     return {"path": project.writePath(pick)} if isinstance(pick, str) else {"layer": pick.id()}
@@ -61,23 +70,40 @@ class LayerField(Field):
         box.setCurrentIndex(0)
         super().__init__(box, box.currentIndexChanged)
         self._kind = kind
-        self._file = ""
+        self._files: list[str] = []  # listed after the layers
         box.model().rowsAboutToBeRemoved.connect(self._clear_if_removed)
+        QgsProject.instance().cleared.connect(self._forget_files)
         self.row.addWidget(tool_button("…", tr("Choose a file"), self._browse))
 
     def value(self) -> Pick | None:
         if self.editor.currentIndex() <= 0:
             return None
-        return self.editor.currentLayer() or self._file
+        return (
+            self.editor.currentLayer()
+            or self._files[self.editor.currentIndex() - self.editor.count()]
+        )
 
     def set_value(self, value: Pick | None) -> None:
         self.editor.setCurrentIndex(0)
         if isinstance(value, str):
-            self._file = value
-            self.editor.setAdditionalItems([Path(value).name])
-            self.editor.setCurrentIndex(self.editor.count() - 1)
+            self.offer([value])
+            self.editor.setCurrentIndex(
+                self.editor.count() - len(self._files) + self._files.index(value)
+            )
         elif value is not None:
             self.editor.setLayer(value)
+
+    def offer(self, files: Iterable[str]) -> None:
+        """Lists them, but chooses none."""
+        if new := [file for file in files if file not in self._files]:
+            chosen = self.value()
+            self._list_files([*self._files, *new])
+            self.set_value(chosen)
+
+    def _list_files(self, files: list[str]) -> None:
+        self.editor.setCurrentIndex(0)
+        self._files = files
+        self.editor.setAdditionalItems(_short_names(files))
 
     def job_values(self, name: str, copies: Path | None) -> dict[str, Any]:
         return {name: _source(self.value(), self._kind, copies)}
@@ -87,6 +113,9 @@ class LayerField(Field):
 
     def restore(self, state: dict[str, str] | None) -> None:
         self.set_value(_restored(state) if state else None)
+
+    def _forget_files(self) -> None:
+        self._list_files([])
 
     def _clear_if_removed(self, parent: QModelIndex, first: int, last: int) -> None:
         """Qt would select a neighbouring layer, and a wrong DEM gives plausible heights."""
@@ -116,6 +145,7 @@ class LayerList(Field):
         super().__init__(tree, settled.timeout)
         self._settled, self._declared, self._lists_images = settled, declared, lists_images
         tree.itemChanged.connect(self._tick_selection)
+        self.add_paths: Callable[[list[str]], None] = self._tick_paths  # those from its buttons
 
         buttons = QVBoxLayout()
         buttons.addWidget(tool_button("symbologyAdd.svg", tr("Add files"), self._add_files))
@@ -131,6 +161,9 @@ class LayerList(Field):
     def items(self) -> list[QTreeWidgetItem]:
         return [self.editor.topLevelItem(row) for row in range(self.editor.topLevelItemCount())]
 
+    def listed(self) -> set[str]:
+        return {item.data(0, _KEY) for item in self.items()}
+
     def ticked(self) -> list[tuple[QTreeWidgetItem, Pick]]:
         checked = [item for item in self.items() if item.checkState(0) == Qt.CheckState.Checked]
         return [(item, _pick(item.data(0, _KEY))) for item in checked]
@@ -140,7 +173,7 @@ class LayerList(Field):
 
     def set_value(self, value: Iterable[Pick] | None) -> None:
         picks = {_key(pick): pick for pick in value or ()}
-        listed = {item.data(0, _KEY) for item in self.items()}
+        listed = self.listed()
         self._drop([key for key in listed - picks.keys() if isinstance(_pick(key), str)])
         for key, pick in picks.items():
             if key not in listed:
@@ -216,10 +249,13 @@ class LayerList(Field):
             self.editor.blockSignals(False)
         self._settled.start()
 
+    def _tick_paths(self, paths: list[str]) -> None:
+        self.set_value([*(self.value() or []), *paths])
+
     def _add_files(self) -> None:
         paths, _ = QFileDialog.getOpenFileNames(self, tr("Add files"))
-        self.set_value([*(self.value() or []), *paths])
+        self.add_paths(paths)
 
     def _add_folder(self) -> None:
         if path := QFileDialog.getExistingDirectory(self, tr("Add a folder")):
-            self.set_value([*(self.value() or []), path])
+            self.add_paths([path])

@@ -7,7 +7,7 @@ from pathlib import Path
 from qgis.core import QgsLineSymbol, QgsProject, QgsVectorLayer
 
 from ..algorithms.loaded_layers import layers_showing
-from ..algorithms.styles import style_ramp
+from ..algorithms.styles import style_picture, style_ramp
 from ..protocol.events import Result
 from ..protocol.jobs.export import Export
 from ..protocol.jobs.orthophoto import Orthophoto
@@ -74,7 +74,9 @@ class Products(Form):
 
 def add_product(job: Job, result: Result) -> None:
     if isinstance(job, Orthophoto):
-        add_layer(raster(job.output), new_group(Path(job.output).stem), Role.PICTURE)
+        picture = raster(job.output)
+        style_picture(picture)
+        add_layer(picture, new_group(Path(job.output).stem), Role.PICTURE)
     elif isinstance(job, Export):
         if not layers_showing([job.output], QgsProject.instance()):
             add_surface(job.output, result.values["height_range"])

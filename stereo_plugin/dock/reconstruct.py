@@ -11,7 +11,6 @@ from qgis.core import (
     QgsGeometry,
     QgsProject,
     QgsRectangle,
-    QgsUnitTypes,
 )
 from qgis.gui import QgsFileWidget
 
@@ -70,9 +69,8 @@ class ReconstructPanel(Panel):
         line.setPlaceholderText(str(self.session.folder))
         line.setToolTip(as_rich_text(str(self.session.folder)))
         found = self._survey.result.values if self._survey.result else {}
-        units = QgsCoordinateReferenceSystem(found.get("crs") or "").mapUnits()
-        unit = QgsUnitTypes.toAbbreviatedString(units) if found.get("crs") else ""
-        self.form["resolution"].show_automatic(found.get("resolution"), unit)
+        crs = QgsCoordinateReferenceSystem(found.get("crs") or "")
+        self.form["resolution"].show_automatic(found.get("resolution"), crs)
         checked = None if self._survey.problem or self.summary.text() else self._survey.result
         self.estimate.display("\n".join(map(localised, checked.summary)) if checked else "")
 
@@ -120,8 +118,6 @@ class ReconstructPanel(Panel):
         surface = add_surface(job.output, values["height_range"], values["quality"], job.points)
         use_as_terrain(surface)
         self.session.surface_made.emit(surface)
-        if self._survey.awaits_orientation():
-            self._survey.check()
         if references := self._survey.value("calibrate_on"):
             self.session.references_suggested.emit(references)
 

@@ -76,6 +76,8 @@ def _name(score: dict[str, Any]) -> str:
 
 
 def _cell(value: float | None, layout: str) -> QTableWidgetItem:
-    cell = QTableWidgetItem("\N{EN DASH}" if value is None else format(value, layout))
+    cell = QTableWidgetItem(
+        "\N{EN DASH}" if value is None else format(value if abs(value) >= 0.005 else 0, layout)
+    )
     cell.setTextAlignment(Qt.AlignmentFlag.AlignCenter)
     return cell

@@ -17,6 +17,7 @@ from . import interrupted
 from .interrupted import PendingJobs
 from .run import Run
 
+RESULTS_FOLDER = "stereo_dsm"
 # Other failures lie in the inputs, so the same job would only fail again.
 _RESUMABLE_CODES = {
     "cancelled",
@@ -77,7 +78,7 @@ class Session(QObject):
             return Path(self.chosen_folder)
         documents = QStandardPaths.StandardLocation.DocumentsLocation
         home = QgsProject.instance().homePath() or QStandardPaths.writableLocation(documents)
-        return Path(home, "stereo_dsm")
+        return Path(home, RESULTS_FOLDER)
 
     def new_path(self, stem: str, suffix: str = "") -> Path:
         self.folder.mkdir(parents=True, exist_ok=True)

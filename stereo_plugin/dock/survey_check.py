@@ -37,6 +37,7 @@ class SurveyCheck(QObject):
         self._run: Run | None = None
         self._timer = QTimer(self, singleShot=True, interval=_SETTLE_MILLISECONDS)
         self._timer.timeout.connect(self._start_check)
+        session.ended.connect(self._look_for_found_cameras)
 
     def include(self, form: Form) -> Form:
         self._forms.append(form)
@@ -87,6 +88,11 @@ class SurveyCheck(QObject):
         names = option_names(kind)
         given = [item for form in self._forms for item in form.values(copies).items()]
         return kind.from_values({name: value for name, value in given if name in names} | own)
+
+    def _look_for_found_cameras(self, action: str, outcome: Result | Failure | None) -> None:
+        """Previews, learning and reconstructions all orient photographs on their way."""
+        if isinstance(outcome, Result) and self.awaits_orientation():
+            self.check()
 
     def _start_check(self) -> None:
         try:

@@ -69,10 +69,11 @@ def dock(plugin):
 
 
 class Analyst:
-    """Works the dock with the mouse."""
+    """Works the dock with the mouse, and counts the clicks."""
 
     def __init__(self, dock, qtbot):
         self.dock, self.qtbot = dock, qtbot
+        self.clicks = 0
 
     def add(self, *paths):
         from qgis.core import QgsRasterLayer
@@ -80,12 +81,39 @@ class Analyst:
         layers = [QgsRasterLayer(str(path), Path(path).stem) for path in paths]
         return QgsProject.instance().addMapLayers(layers)
 
-    def click(self, button):
-        from qgis.PyQt.QtCore import Qt
+    def click(self, button, place=None):
+        from qgis.PyQt.QtCore import QPoint, Qt
 
         assert button.isVisible()
         assert button.isEnabled(), button.toolTip()
-        self.qtbot.mouseClick(button, Qt.MouseButton.LeftButton)
+        self.qtbot.mouseClick(button, Qt.MouseButton.LeftButton, pos=place or QPoint())
+        self.clicks += 1
+
+    def open_tab(self, panel):
+        tabs = self.dock.tabs
+        if tabs.currentWidget() is not panel:
+            self.click(tabs.tabBar(), tabs.tabBar().tabRect(tabs.indexOf(panel)).center())
+
+    def check(self, field):
+        from qgis.PyQt.QtCore import QPoint
+
+        self.click(field.editor, QPoint(8, field.editor.height() // 2))
+
+    def choose(self, field, text):
+        """One click opens the list, and another chooses."""
+        assert field.isVisible() and field.editor.findText(text) >= 0
+        field.editor.setCurrentIndex(field.editor.findText(text))
+        self.clicks += 2
+
+    def drop(self, *paths):
+        from qgis.PyQt.QtCore import QMimeData, QPointF, Qt, QUrl
+        from qgis.PyQt.QtGui import QDropEvent
+
+        files = QMimeData()
+        files.setUrls([QUrl.fromLocalFile(str(path)) for path in paths])
+        held = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+        self.dock.images.dropEvent(QDropEvent(QPointF(), Qt.DropAction.CopyAction, files, *held))
+        self.clicks += 1
 
     def tick(self, field, *names):
         from qgis.PyQt.QtCore import Qt
@@ -95,18 +123,19 @@ class Analyst:
             self.qtbot.keyClick(field.editor, Qt.Key.Key_Space)
         self.qtbot.wait(1)
 
-    def describe(self, town):
-        """The whole survey, without waiting for its check."""
+    def describe(self, town, downscale=1):
+        """The whole survey, without its check."""
         *images, dem = self.add(*town.orthophotos, town.dtm)
         form = self.dock.images.form
         self.tick(form["images"], *(image.name() for image in images))
         form["cameras"].set_value(town.cameras)
         form["ortho_dem"].set_value(dem)
+        self.dock.reconstruct.form["downscale"].set_value(downscale)
         self.dock.survey.stop()
         return images
 
     def start(self, panel, action):
-        self.dock.tabs.setCurrentWidget(panel)
+        self.open_tab(panel)
         self.click(panel.buttons[action])
 
     def finish(self):

@@ -6,14 +6,15 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from osgeo import gdal
 from qgis.core import QgsRectangle
-from qgis.PyQt.QtCore import QMimeData, QPointF, Qt, QUrl
-from qgis.PyQt.QtGui import QDropEvent
+from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtGui import QDesktopServices
 from qgis.PyQt.QtWidgets import QDialog, QMessageBox, QTableWidgetItem
 
-from benchmarks.drone_block import DroneBlock
+from benchmarks.drone_block import ORIGIN, DroneBlock
 
 
 def table_of(scores):
@@ -30,14 +31,72 @@ def layer_named(project, name):
     return layer
 
 
-def test_from_layers_to_scores_and_export(analyst, dock, project, small_town):
-    analyst.describe(small_town)
-    dock.survey.check()
-    analyst.await_check()
-    assert [item.text(1) for item, _ in dock.images.form["images"].ticked()] == ["1_01", "1_02"]
-    assert dock.images.map.overlap.asGeometry().area() > 1000
+def test_orthophotos_become_a_learned_and_reported_dsm_in_ten_clicks(
+    analyst, dock, iface, project, small_town, tmp_path, monkeypatch
+):
+    (orthos := tmp_path / "delivery/orthos").mkdir(parents=True)
+    for source in small_town.orthophotos:
+        shutil.copy(source, orthos)
+    for source in (small_town.cameras, small_town.dtm, small_town.lidar):
+        shutil.copy(source, orthos.parent)
+    opened, form = [], dock.images.form
+    monkeypatch.setattr(QDesktopServices, "openUrl", opened.append)
+    dock.learn.form["steps"].set_value(2)
+    dock.evaluate.form["json_file"].set_value(True)
+    dock.evaluate.form["align"].set_value(True)
 
+    assert not form["ortho_dem"].isVisible()
+    analyst.drop(orthos.parent)
+    analyst.await_check()
+    assert "projected on" in dock.images.check_notice.text()
+    assert not form["interior"].isVisible()
+    footprints = layer_named(project, "Footprints")
+    assert [each["image"] for each in footprints.getFeatures()] == ["1_01_ortho", "1_02_ortho"]
+    assert project.crs().authid() == "EPSG:25832" and layer_named(project, "1_02_ortho").isValid()
+    assert iface.canvas.extent().contains(footprints.extent())
+    ((row, _),) = form["images"].ticked()
+    assert [row.child(index).text(1) for index in range(2)] == ["1_01", "1_02"]
+
+    analyst.choose(form["ortho_dem"], "dtm.tif")
+    analyst.await_check()
+    assert dock.images.map.overlap.asGeometry().area() > 1000
+    analyst.start(dock.learn, "learn")
+    assert dock.session.pending.jobs[0].model == "fast"  # the one chosen under Reconstruct
+    analyst.finish()
+    assert_that_learning_is_shown(dock.learn)
     analyst.run(dock.reconstruct, "reconstruct")
+    assert_that_the_dsm_is_shown(dock, project)
+    analyst.run(dock.evaluate, "score")
+    scored = json.loads((dock.session.folder / "scores_json_file.json").read_bytes())
+    assert_that_scores_are_shown(dock.evaluate, project, scored)
+    analyst.click(dock.evaluate.open_report)
+    assert "Accuracy of dsm" in Path(opened[0].toLocalFile()).read_text("utf-8")
+    assert analyst.clicks == 10
+
+    assert f"{scored['shift'][2]:+.2f} m up" in dock.export.shift_values.text()
+    assert dock.export.form["resolution"].editor.text() == "Automatic: 0.4 m"
+    dock.export.align.setChecked(True)
+    dock.export.form["crs"].set_value("EPSG:25833")
+    analyst.start(dock.export, "export")
+    assert list(dock.session.pending.jobs[0].shift) == scored["shift"]
+    analyst.finish()
+    assert layer_named(project, "dsm_export").crs().authid() == "EPSG:25833"
+
+    analyst.open_tab(dock.learn)
+    analyst.click(dock.learn.models.use)
+    assert Path(dock.reconstruct.form["model"].value()).is_file()
+    analyst.click(dock.learn.models.remove)
+    assert dock.reconstruct.form["model"].value() == "accurate"
+
+
+def assert_that_learning_is_shown(panel):
+    assert panel.summary.text(), panel.problem.text()
+    assert panel.hillshade.frame.pixmap().width()
+    assert all(plot.curves[0] for plot in panel.plots.values())
+    assert all(frame.pixmap().width() for row in panel.pictures.frames.values() for frame in row)
+
+
+def assert_that_the_dsm_is_shown(dock, project):
     surface = layer_named(project, "dsm")
     group = project.layerTreeRoot().findGroup("dsm")
     drawn = [node.layer().renderer().type() for node in group.findLayers() if node.isVisible()]
@@ -47,27 +106,47 @@ def test_from_layers_to_scores_and_export(analyst, dock, project, small_town):
     assert dock.evaluate.form["dsm"].value() is surface
     assert not project.layerTreeRoot().findLayer(layer_named(project, "Footprints")).isVisible()
 
-    dock.evaluate.form["references"].set_value([small_town.lidar])
-    dock.evaluate.form["json_file"].set_value(True)
-    dock.evaluate.form["align"].set_value(True)
-    analyst.run(dock.evaluate, "score")
-    own, aligned, dem = table_of(dock.evaluate.scores)
-    scored = json.loads(next(dock.session.folder.glob("*.json")).read_bytes())
+
+def assert_that_scores_are_shown(panel, project, scored):
+    own, aligned, dem = table_of(panel.scores)
     assert own[:3] == ["dsm", f"{scored['recall']:.1f}", f"{scored['accuracy']['0.3']:.1f}"]
     assert float(own[1]) > 85
     assert float(own[4]) > float(dem[4]) + 10  # matching adds the roofs and trees
     assert aligned[0] == "dsm, aligned"
-    assert len(dock.evaluate.scores.plot.curves) == 3
-    assert "reference points" in dock.evaluate.summary.text()
+    assert len(panel.scores.plot.curves) == 3
+    assert "reference points" in panel.summary.text()
     assert layer_named(project, "scores_difference").renderer().type() == "singlebandpseudocolor"
 
-    assert f"{scored['shift'][2]:+.2f} m up" in dock.export.shift_values.text()
-    dock.export.align.setChecked(True)
-    dock.export.form["crs"].set_value("EPSG:25833")
-    analyst.start(dock.export, "export")
-    assert list(dock.session.pending.jobs[0].shift) == scored["shift"]
-    analyst.finish()
-    assert layer_named(project, "dsm_export").crs().authid() == "EPSG:25833"
+
+def test_geotagged_photographs_become_three_products_in_five_clicks(
+    analyst, dock, project, tmp_path
+):
+    flight = DroneBlock(strips=2, per_strip=2)
+    flight.write(tmp_path / "flight")
+    dock.reconstruct.form["downscale"].set_value(2)
+    analyst.drop(tmp_path / "flight")
+    analyst.await_check()
+    assert "will be found from the images" in dock.images.check_notice.text()
+    assert not any(dock.images.form[name].isVisible() for name in ("cameras", "ortho_dem"))
+    rings = [each.geometry() for each in layer_named(project, "Footprints").getFeatures()]
+    places = [tuple(ring.centroid().asPoint()) for ring in rings]
+    np.testing.assert_allclose(places, (flight.gps + ORIGIN)[:, :2], rtol=0, atol=0.01)
+
+    analyst.open_tab(dock.reconstruct)
+    analyst.check(dock.reconstruct.products["terrain"])
+    analyst.check(dock.reconstruct.products["ortho"])
+    analyst.run(dock.reconstruct, "reconstruct")
+    assert all(layer_named(project, name).isValid() for name in ("dsm", "dsm_terrain", "dsm_ortho"))
+    assert "Wrote dsm.tif" in dock.reconstruct.summary.text()
+    assert analyst.clicks == 5
+
+    assert dock.survey.is_checking()  # for the footprints, now that there are cameras
+    dock.survey.stop()
+    analyst.run(dock.images, "orient")
+    assert "Oriented 4 of 4" in dock.images.summary.text()
+    analyst.await_check()
+    assert dock.survey.problem is None
+    assert all(image["footprint"] for image in dock.survey.result.values["images"])
 
 
 def test_the_sample_previews_as_it_is_loaded(analyst, dock, iface, project):
@@ -84,8 +163,7 @@ def test_the_sample_previews_as_it_is_loaded(analyst, dock, iface, project):
 
 
 def test_the_comparison_scores_each_model(analyst, dock, project, small_town):
-    analyst.describe(small_town)
-    dock.reconstruct.form["downscale"].set_value(2)
+    analyst.describe(small_town, downscale=2)
     dock.evaluate.form["references"].set_value([small_town.lidar])
     analyst.run(dock.evaluate, "compare")
     assert [row[0] for row in table_of(dock.evaluate.scores)][:2] == ["SGM", "Pretrained"]
@@ -102,26 +180,6 @@ def test_the_comparison_scores_each_model(analyst, dock, project, small_town):
     assert dock.evaluate.summary.text().startswith(f"{best.name()} is best")
     tree = project.layerTreeRoot()
     assert [layer for layer in surfaces if tree.findLayer(layer).isVisible()] == [best]
-
-
-def test_learning_ends_in_a_verdict_and_a_model_to_pick(analyst, dock, small_town):
-    analyst.describe(small_town)
-    dock.learn.form["steps"].set_value(4)
-    dock.learn.form["rounds"].set_value(1)
-    analyst.start(dock.learn, "learn")
-    assert dock.session.pending.jobs[0].model == "fast"  # the one chosen under Reconstruct
-    analyst.finish()
-    assert dock.learn.summary.text(), dock.learn.problem.text()
-    assert dock.learn.hillshade.frame.pixmap().width()
-    assert all(plot.curves[0] for plot in dock.learn.plots.values())
-    assert all(
-        frame.pixmap().width() for row in dock.learn.pictures.frames.values() for frame in row
-    )
-
-    analyst.click(dock.learn.models.use)
-    assert Path(dock.reconstruct.form["model"].value()).is_file()
-    analyst.click(dock.learn.models.remove)
-    assert dock.reconstruct.form["model"].value() == "accurate"
 
 
 def test_changes_arrive_as_styled_polygons(analyst, dock, project, small_town):
@@ -212,21 +270,6 @@ def test_without_cameras_there_are_parallax_and_calibration(analyst, dock, proje
     assert (job.cameras, job.calibrate_on) == (None, (small_town.lidar,))
 
 
-def test_geotagged_photographs_are_oriented_on_request(analyst, dock, tmp_path):
-    DroneBlock(strips=2, per_strip=3).write(tmp_path / "flight")
-    dock.images.form["images"].set_value([str(tmp_path / "flight")])
-    analyst.await_check()
-    assert "will be found from the images" in dock.images.check_notice.text()
-    assert dock.reconstruct.buttons["reconstruct"].isEnabled()
-    assert not dock.images.form["ortho_dem"].isVisible()
-
-    analyst.run(dock.images, "orient")
-    assert "Oriented 6 of 6" in dock.images.summary.text()
-    analyst.await_check()
-    assert dock.survey.problem is None
-    assert all(image["footprint"] for image in dock.survey.result.values["images"])
-
-
 def test_columns_are_mapped_in_the_preview(analyst, dock, small_town, tmp_path):
     rows = [line.split(",") for line in Path(small_town.cameras).read_text().splitlines()[1:]]
     odd = tmp_path / "odd.txt"
@@ -242,27 +285,17 @@ def test_columns_are_mapped_in_the_preview(analyst, dock, small_town, tmp_path):
     assert dock.survey.problem is None
 
 
-def test_a_dropped_folder_appears_on_the_map_and_leads_to_the_next_question(
-    analyst, dock, iface, project, qtbot, small_town, tmp_path
-):
-    (folder := tmp_path / "orthos").mkdir()
+def test_an_image_of_a_dropped_folder_can_be_left_out(analyst, dock, qtbot, small_town, tmp_path):
     for source in small_town.orthophotos:
-        shutil.copy(source, folder)
-    files, form = QMimeData(), dock.images.form
-    files.setUrls([QUrl.fromLocalFile(str(path)) for path in (folder, small_town.cameras)])
-    assert not form["ortho_dem"].isVisible()
-    buttons, keys = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
-    dock.images.dropEvent(QDropEvent(QPointF(), Qt.DropAction.CopyAction, files, buttons, keys))
-    analyst.await_check()
-
-    assert "projected on" in dock.images.check_notice.text()
-    assert form["ortho_dem"].isVisible() and not form["interior"].isVisible()
-    footprints = layer_named(project, "Footprints")
-    assert [each["image"] for each in footprints.getFeatures()] == ["1_01_ortho", "1_02_ortho"]
-    assert project.crs().authid() == "EPSG:25832" and layer_named(project, "1_02_ortho").isValid()
-    assert iface.canvas.extent().contains(footprints.extent())
-    ((row, _),) = form["images"].ticked()
-    assert [row.child(index).text(1) for index in range(2)] == ["1_01", "1_02"]
-
+        shutil.copy(source, tmp_path)
+    analyst.drop(tmp_path)
+    dock.survey.stop()
+    field, (first, second) = dock.images.form["images"], sorted(tmp_path.glob("*.tif"))
+    images = [
+        {"name": each.stem, "source": each, "camera": None, "rpc": False}
+        for each in (first, second)
+    ]
+    dock.images.image_list.show({"images": images, "orientation": None})
+    ((row, _),) = field.ticked()
     row.child(0).setCheckState(0, Qt.CheckState.Unchecked)
-    qtbot.waitUntil(lambda: form["images"].value() == [str(folder / "1_02_ortho.tif")])
+    qtbot.waitUntil(lambda: field.value() == [str(second)])

@@ -72,15 +72,13 @@ def test_an_edit_that_fails_is_taken_back(analyst, dock, draw, small_town, stuck
 def test_ticked_products_are_made_and_a_spot_is_matched_again(
     analyst, dock, project, draw, small_town
 ):
-    analyst.describe(small_town)
-    dock.reconstruct.form["downscale"].set_value(2)
-    for name in ("contours", "heights", "ortho"):
+    analyst.describe(small_town, downscale=2)
+    for name in ("contours", "heights"):
         dock.reconstruct.products[name].set_value(True)
     analyst.run(dock.reconstruct, "reconstruct")
-    for name in ("terrain", "heights", "contours", "ortho"):
+    for name in ("terrain", "heights", "contours"):
         (layer,) = project.mapLayersByName(f"dsm_{name}")
         assert layer.isValid()
-    assert "dsm.tif" in dock.reconstruct.summary.text().replace("\N{ZERO WIDTH SPACE}", "")
 
     draw()
     analyst.run(dock.export, "patch")

@@ -14,12 +14,13 @@ from ..block.pairs import Pair
 from ..core.calls import Caller
 from ..formats.cameras import CameraOptions, read_cameras
 from ..formats.crs import horizontal
+from ..formats.exif import read_exif
 from ..formats.images import Image
 from ..formats.layer_files import add_feature, check_layer_file, new_layer_file
 from ..formats.library import ogr, spatial_reference
 from ..formats.outputs import Outputs
 from ..formats.polygons import Polygons
-from ..orientation.placement import PlacedBlock, is_small
+from ..orientation.placement import PlacedBlock, is_quickly_measured, is_small
 from ..orientation.selection import PairSelection, select_pairs
 from ..orientation.stage import MisfitError
 from ..surface.estimates import Estimate, height_precision
@@ -42,9 +43,10 @@ def run(job: Check, report: Report) -> Result:
             with_sensors = block if block.has_cameras and block.photos else None
             oriented = orient_block(job, block, caller, job.quick)
             # A large block is judged by a sample of its pairs, to answer in seconds.
+            is_whole = is_quickly_measured(block) if job.quick else is_small(block)
             selection = (
                 select_pairs(oriented.placed, caller)
-                if is_small(block)
+                if is_whole
                 else PairSelection.of(oriented.placed)
             )
             placed = selection.placed
@@ -64,6 +66,7 @@ def run(job: Check, report: Report) -> Result:
         if draft:
             named = [(image.name, area) for image, area in zip(images, footprints, strict=True)]
             _write(draft, crs, [*named, ("stereo overlap", overlap)])
+    geotags = [] if job.cameras else [_geotag(image) for image in images]
     names = [] if with_sensors else _camera_names(job, images)
     values = {
         "kind": block and block.imagery.value,
@@ -71,6 +74,7 @@ def run(job: Check, report: Report) -> Result:
         "images": [
             _image(image, area)
             | _camera(with_sensors, placed, index)
+            | {"geotag": geotags[index] if geotags else None}
             | ({"camera": names[index]} if names else {})
             for index, (image, area) in enumerate(zip(images, footprints, strict=True))
         ],
@@ -111,6 +115,12 @@ def _image(image: Image, footprint: Polygons | None) -> dict[str, Any]:
         "rpc": image.rpc is not None,
         "footprint": footprint and footprint.wkt,
     }
+
+
+def _geotag(image: Image) -> tuple[float, float] | None:
+    """Longitude and latitude, which place a photograph on the map before it is oriented."""
+    position = None if image.grid else read_exif(image).position
+    return position and position[:2]
 
 
 def _camera_names(job: Check, images: list[Image]) -> list[str]:

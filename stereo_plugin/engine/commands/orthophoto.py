@@ -60,13 +60,14 @@ def run(job: Orthophoto, report: Report) -> Result:
     grid = mosaic.grid
     area_km2 = count * (grid.cell_size * metres) ** 2 / 1e6
     summary = Message(
-        "Wrote {file}: {area:.3g} km² from {count} images, {width} x {height} pixels of {size:g}.",
+        "Wrote {file}: {area:.3g} km² from {count} images, {width} x {height} pixels of "
+        "{size:.3g} m.",
         file=job.output,
         area=area_km2,
         count=len(images),
         width=grid.width,
         height=grid.height,
-        size=grid.cell_size,
+        size=grid.cell_size * metres,
     )
     values = {"output": job.output, "resolution": grid.cell_size, "crs": grid.crs}
     return Result(values | record | {"area_km2": area_km2}, [summary])

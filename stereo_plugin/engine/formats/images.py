@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...protocol.messages import UserError
+from ...protocol.suffixes import IMAGE_SUFFIXES
 from ..core.grid import Grid, Window
 from .borders import REACH, Border, find_border, is_lossy
 from .library import RasterFile, gdal, gdal_array, grid_of
@@ -21,7 +22,6 @@ from .vrts import one_file_per_image
 _EXACT_DOWNSCALE = 4  # up to here overviews are ignored: they may be shifted or out of date
 _MOST_GIGAPIXELS = 10
 _SAMPLE_SIZE = 256
-_IMAGE_SUFFIXES = {".tif", ".tiff", ".jp2", ".jpg", ".jpeg", ".png", ".img", ".ecw", ".sid", ".ntf"}
 
 
 class BandLayout(NamedTuple):
@@ -231,7 +231,7 @@ def list_images(sources: Iterable[str]) -> list[str]:
         found = [source]
         if Path(source).is_dir():
             files = sorted(Path(source).glob("[!.]*"))
-            files = [file for file in files if file.suffix.lower() in {*_IMAGE_SUFFIXES, ".vrt"}]
+            files = [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
             found = [str(file) for file in one_file_per_image(files)]
         if not found:
             raise UserError(

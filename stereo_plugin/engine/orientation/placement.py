@@ -21,6 +21,7 @@ from .neighbours import first_trials
 from .pair_ties import PairTies, measure_ties
 
 _QUICK_PIXELS = 300e6  # what a check may read whole, beyond the pairs that it samples
+_QUICK_IMAGES = 12
 _SAMPLED_PAIRS = 6
 _GROUND_CELLS_PER_PAIR, _MOST_GROUND_CELLS = 48, 1024  # each way
 
@@ -77,6 +78,11 @@ def place(block: Block, caller: Caller) -> PlacedBlock:
 def is_small(block: Block) -> bool:
     """Whether all of it can be read in seconds."""
     return sum(image.width * image.height for image in block.images) <= _QUICK_PIXELS
+
+
+def is_quickly_measured(block: Block) -> bool:
+    """Whether all its pairs can be measured and adjusted in seconds."""
+    return len(block.images) <= _QUICK_IMAGES and is_small(block)
 
 
 def ground_of(ties: Mapping[Indices, PairTies]) -> Terrain:

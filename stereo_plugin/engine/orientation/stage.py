@@ -16,7 +16,7 @@ from .cache import OrientationCache
 from .diagnosis import check_positions, diagnose
 from .from_images import orient_from_images
 from .lidar.control import LidarControl
-from .placement import PlacedBlock, is_small, place
+from .placement import PlacedBlock, is_quickly_measured, is_small, place
 from .report import OrientationResult
 
 _CORRECTABLE = ("no_overlap", "cameras_misfit", "blank_image")  # by adjusting, or leaving out
@@ -138,7 +138,7 @@ def _adjusted(
     fault = diagnose(placed)
     if fault and fault.code not in _CORRECTABLE:
         raise MisfitError(fault, placed)
-    if options.quick and not (fault or is_small(block)):
+    if options.quick and not (fault or is_quickly_measured(block)):
         return OrientationResult(block), placed
     reference = lidar.open(block.crs, block.options.height_crs, caller.report) if lidar else None
     result = adjust_block(placed, control, options.check_points, reference, caller)

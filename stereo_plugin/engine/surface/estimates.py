@@ -83,10 +83,10 @@ class Estimate:
             ),
             Message(
                 "Base-to-height ratio {ratios}. Expect a relative precision of about "
-                "{precision:.2g} m in height, in cells of {resolution:g} (units of the CRS).",
+                "{precision:.2g} m in height, in cells of {resolution:.3g} m.",
                 ratios="\N{EN DASH}".join(dict.fromkeys(f"{end:.2f}" for end in ends)),
                 precision=self.height_precision_m,
-                resolution=self.resolution,
+                resolution=self.resolution * metres_per_unit(placed.block.crs),
             ),
             Message(
                 "The pairs have up to {error:.2f} px of y-parallax. That is removed, and "
