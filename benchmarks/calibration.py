@@ -99,7 +99,7 @@ def main() -> None:
             rows.append([name, *cells])
             print(*map("{}: {}".format, header, rows[-1]), sep="; ", flush=True)
     if options.publish:
-        publish("calibration.md", "calibration", header, rows)
+        publish("orientation.md", "calibration", header, rows)
 
 
 if __name__ == "__main__":

@@ -97,7 +97,7 @@ def main() -> None:
         str(max(town["unchanged"] for town in towns)),
     ]
     if options.publish:
-        publish("changes.md", "changes", header, [row])
+        publish("evaluation.md", "changes", header, [row])
     else:
         print(*map(": ".join, zip(header, row, strict=True)), sep="\n")
 

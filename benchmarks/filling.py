@@ -64,7 +64,7 @@ def main() -> None:
     rows = rows_for("Mountains", round_holes(dem.read()), dem.read(), dem.grid.cell_size)
     rows += rows_for("Town", town.read(), truth, town.grid.cell_size)
     if arguments.publish:
-        publish("export.md", "filling", HEADER, rows)
+        publish("products.md", "filling", HEADER, rows)
     else:
         print(*rows, sep="\n")
 

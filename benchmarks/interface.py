@@ -74,7 +74,10 @@ def tour(iface, plugin, folder, model):
         for name, times in seconds.items()
     ]
     publish(
-        "qgis.md", "interface", ["Seconds", "On the clock", "QGIS's main thread computing"], rows
+        "performance.md",
+        "interface",
+        ["Seconds", "On the clock", "QGIS's main thread computing"],
+        rows,
     )
 
 

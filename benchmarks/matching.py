@@ -1,4 +1,4 @@
-"""Error and speed of our models beside the peers'. Rewrites the table in docs/matching.md."""
+"""Error and speed of our models beside the peers'. Rewrites the table in the docs."""
 
 import time
 import timeit

@@ -106,7 +106,7 @@ def scale(folder: Path) -> list[list[str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=("town", "scale"))
-    parser.add_argument("--publish", action="store_true", help="Write docs/orientation.md's table.")
+    parser.add_argument("--publish", action="store_true", help="Write the table in the docs.")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["STEREO_DSM_CACHE"] = scratch

@@ -87,7 +87,7 @@ def main() -> None:
             shares = (f"{100 * each:.2f}" for each in (seen, hidden, np.mean(distances <= 1)))
             rows.append([title, *shares, f"{distances.mean():.2f}"])
     if parser.parse_args().publish:
-        publish("orthophoto.md", "orthophoto", HEADER, rows)
+        publish("products.md", "orthophoto", HEADER, rows)
     else:
         print(*rows, sep="\n")
 

@@ -1,6 +1,6 @@
 """Structure from motion on real and generated drone images, each run in a process of its own.
 
-python -m benchmarks.sfm {real,plain,control,scale} [--data FOLDER] [--publish]
+python -m benchmarks.sfm {real,plain,control,flights} [--data FOLDER] [--publish]
 
 `plain` is pycolmap's own pipeline, for comparison. `control` leaves out one point at a time.
 """
@@ -105,7 +105,7 @@ def control(data: Path):
     return ["Check point", "Marks", "East, m", "North, m", "Up, m"], rows
 
 
-def scale(data: Path):
+def flights(data: Path):
     rows = []
     for strips, per_strip in GENERATED:
         with tempfile.TemporaryDirectory() as scratch:
@@ -115,15 +115,15 @@ def scale(data: Path):
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (real, plain, control, scale)}
+    tables = {table.__name__: table for table in (real, plain, control, flights)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)
     parser.add_argument("--data", type=Path, default=Path("../shared/data/drone"))
-    parser.add_argument("--publish", action="store_true", help="Write docs/drone-images.md.")
+    parser.add_argument("--publish", action="store_true", help="Write the table in the docs.")
     options = parser.parse_args()
     header, rows = tables[options.table](options.data)
     if options.publish:
-        publish("drone-images.md", options.table, header, rows)
+        publish("orientation.md", options.table, header, rows)
     else:
         print(*[header, *rows], sep="\n")
 

@@ -99,9 +99,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peer", choices=("orthority", "cars"))
     parser.add_argument("--model", default="accurate")
-    parser.add_argument(
-        "--publish", action="store_true", help="Write the table in docs/surveys.md."
-    )
+    parser.add_argument("--publish", action="store_true", help="Write the table in the docs.")
     options = parser.parse_args()
     if options.peer == "orthority":
         for case, height in (("mountains-frames", 400.0), ("drone", 90.0)):
@@ -111,7 +109,7 @@ def main() -> None:
         rows = race_cars(Path(folder), options.model)
     if options.publish:
         header = ["Program", "Seconds", "% of `s2p_dsm.tif` within 1 m", "NMAD m"]
-        publish("surveys.md", "cars", header, rows)
+        publish("reconstruction.md", "cars", header, rows)
 
 
 if __name__ == "__main__":

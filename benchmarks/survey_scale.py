@@ -88,9 +88,7 @@ def main() -> None:
     parser.add_argument("--shrink", type=int, default=1, help="Divide the frames' sides by this.")
     parser.add_argument("--model", help="In place of each case's own.")
     parser.add_argument("--keep", type=Path, help="Leave the frames here, and use them again.")
-    parser.add_argument(
-        "--publish", action="store_true", help="Write the table in docs/surveys.md."
-    )
+    parser.add_argument("--publish", action="store_true", help="Write the table in the docs.")
     options, rows = parser.parse_args(), []
     with tempfile.TemporaryDirectory() as scratch:
         for name in options.cases or CASES:
@@ -104,7 +102,7 @@ def main() -> None:
             rows.append([f"{count} of {width} x {height}", f"`{model}`", *cells])
             print(dict(zip(HEADER, rows[-1], strict=True)), flush=True)
     if options.publish:
-        publish("surveys.md", "scale", HEADER, rows)
+        publish("reconstruction.md", "scale", HEADER, rows)
 
 
 if __name__ == "__main__":

@@ -138,4 +138,4 @@ def tabulate(
 
 
 if __name__ == "__main__":
-    tabulate(__doc__, CASES, row_for, ("surveys.md", "agreement", HEADER))
+    tabulate(__doc__, CASES, row_for, ("reconstruction.md", "agreement", HEADER))

@@ -1,9 +1,9 @@
-"""Writes a benchmark's table into the docs, between two markers that bear its name."""
+"""Writes a benchmark's table into docs/methods, between two markers that bear its name."""
 
 import re
 from pathlib import Path
 
-_DOCS = Path(__file__).resolve().parents[1] / "docs"
+_DOCS = Path(__file__).resolve().parents[1] / "docs" / "methods"
 
 
 def publish(page: str, name: str, header: list[str], rows: list[list[str]]) -> None:

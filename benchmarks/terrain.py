@@ -82,7 +82,7 @@ def main() -> None:
         for title, (cells, *wrong) in counts.items()
     ]
     if arguments.publish:
-        publish("terrain.md", "terrain", HEADER, rows)
+        publish("products.md", "terrain", HEADER, rows)
     else:
         print(*rows, sep="\n")
 

@@ -11,7 +11,7 @@ from stereo_plugin.protocol.events import ignore
 from stereo_plugin.protocol.jobs.evaluate import Evaluate
 from stereo_plugin.protocol.jobs.reconstruct import Reconstruct
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs" / "methods"
 
 
 def percentages(cells):
@@ -22,7 +22,9 @@ def percentages(cells):
 @pytest.mark.long
 @pytest.mark.parametrize("case", ["town-pair", "mountains-pair", "reunion"])
 def test_public_surveys_agree_as_documented(shared_data, case, tmp_path):
-    (row,) = re.findall(rf"^\| ({case} \|.*)", (DOCS / "surveys.md").read_text("utf-8"), re.M)
+    (row,) = re.findall(
+        rf"^\| ({case} \|.*)", (DOCS / "reconstruction.md").read_text("utf-8"), re.M
+    )
     measured = percentages(surveys.row_for(case, tmp_path, Reconstruct.model))
     for reached, stated in zip(measured, percentages(row.split("|")), strict=True):
         assert reached > stated - 0.5

@@ -1,4 +1,4 @@
-"""Each height's standard deviation. docs/fusion.md says how the weights were fitted."""
+"""Each height's standard deviation. docs/methods/fusion.md says how the weights were fitted."""
 
 from __future__ import annotations
 
