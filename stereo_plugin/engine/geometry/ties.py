@@ -121,15 +121,18 @@ def _correlate(
 
 def _best(scores: np.ndarray) -> np.ndarray:
     """The (column, row) of each clear peak, to a fraction of a pixel; NaN where there is none."""
-    count, _, width = scores.shape
-    rows, cols = np.divmod(scores.reshape(count, -1).argmax(axis=1), width)
-    around = sliding_window_view(np.pad(scores, [(0, 0), (1, 1), (1, 1)]), (3, 3), axis=(1, 2))
-    near = around[np.arange(count), rows, cols].astype(np.float64)
-    elsewhere = np.abs(np.arange(width) - cols[:, None]) > 3
-    runner_up = (scores.max(axis=1) * elsewhere).max(axis=1)
+    count, height, width = scores.shape
+    by_column, each = scores.max(axis=1), np.arange(count)
+    cols = by_column.argmax(axis=1)
+    rows = scores[each, :, cols].argmax(axis=1)
+    around = np.array([rows, cols])[..., None, None] + np.mgrid[-1:2, -1:2][:, None]
+    near = scores[each[:, None, None], around[0] % height, around[1] % width].astype(np.float64)
+    runner_up = (by_column * (np.abs(np.arange(width) - cols[:, None]) > 3)).max(axis=1)
     peak = near[:, 1, 1]
     is_clear = (peak > _LEAST_CORRELATION) & (1 - runner_up > _LEAST_LEAD * (1.02 - peak))
-    is_clear &= (near != 0).all(axis=(1, 2))  # not at the edge of what was searched
+    # Not at the edge of what was searched, or of the data.
+    is_clear &= (rows > 0) & (rows < height - 1) & (cols > 0) & (cols < width - 1)
+    is_clear &= (near != 0).all(axis=(1, 2))
 
     # The summit of a quadric. Without its cross term, slanted texture would leak across rows.
     by_col, by_row = (near[:, 1, 2] - near[:, 1, 0]) / 2, (near[:, 2, 1] - near[:, 0, 1]) / 2
