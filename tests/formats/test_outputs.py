@@ -226,3 +226,24 @@ except UserError as error:
         tmp_path / "lines.geojson",
     )
     assert full.stdout == "unwritable\n"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file sizes")
+def test_a_record_that_finds_no_room_is_an_error(tmp_path):
+    full = run_python(
+        """
+import resource, sys, numpy
+from stereo_plugin.engine.formats import cog, library
+def fill_the_disk(folder, working_in=cog._working_in):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+    return working_in(folder)
+cog._working_in = fill_the_disk
+grid, record = cog.Grid((0, 1, 0, 9, 0, -1), 2, 2), {"model": "a" * 2000}
+try:
+    cog.write_cog(sys.argv[1], grid, numpy.ones((2, 2)), record=record, driver="AAIGrid")
+except library.UserError as error:
+    print(error)
+""",
+        tmp_path / "dsm.asc",
+    )
+    assert "could not be written (dsm.asc.aux.xml)" in full.stdout

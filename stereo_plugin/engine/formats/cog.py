@@ -113,8 +113,14 @@ class CogWriter:
             return
         # ENVI, netCDF and others write the path that they are given into the file.
         with _working_in(self.path.parent):
-            driver.CreateCopy(self.path.name, self._dataset, options=options).Close()
-        # Many formats drop metadata. Set on a file opened for reading, it goes to the .aux.xml.
+            copy = driver.CreateCopy(self.path.name, self._dataset, options=options)
+            if copy is None:  # how raw formats tell of a full disk
+                raise RuntimeError(self._driver)
+            copy.Close()
+        self._restore_metadata()
+
+    def _restore_metadata(self) -> None:
+        """Many formats drop it. Set on a file opened for reading, it goes to the .aux.xml."""
         with gdal.Open(str(self.path)) as written:
             for name, value in self.metadata.items():
                 if written.GetMetadataItem(name) != value:
@@ -122,6 +128,10 @@ class CogWriter:
             for index, name in enumerate(self._bands[1:], 2):
                 if written.GetRasterBand(index).GetDescription() != name:
                     written.GetRasterBand(index).SetDescription(name)
+        # GDAL only warns if that file finds no room, and the flags would be lost with it.
+        aux = Path(f"{self.path}.aux.xml")
+        if aux.exists() and not aux.read_bytes().rstrip().endswith(b"</PAMDataset>"):
+            raise RuntimeError(aux.name)
 
 
 @contextmanager
