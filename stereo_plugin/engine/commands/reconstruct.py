@@ -51,7 +51,9 @@ def run(job: Reconstruct, report: Report) -> Result:
 
         surface = fuse_tiles(selection, grid, tiles.by_pair, workers.device, report)
         orientation_files = orientation_files.write_changed(oriented.result)
-        record = surface_record(oriented.result, selection, surface, estimate, job.model)
+        record = surface_record(
+            oriented.result, selection, surface, estimate, job.model, workers.stored_model.record
+        )
         record = portable(record | orientation_files.drafts, job.output)
         measured = write_surface(files, surface, record)
         if not measured.cells:

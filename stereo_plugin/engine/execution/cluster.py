@@ -18,7 +18,7 @@ from ...protocol.messages import UserError
 from ..core.calls import Calls
 from ..matching.matcher import Matcher
 from ..matching.memory import forget_shapes
-from ..matching.model_file import checksum, model_path, read_model
+from ..matching.model_file import checksum, model_path
 from .tasks import Task
 from .workers import Workers, compute, failure, load, store
 
@@ -56,7 +56,7 @@ class Cluster(Workers):
         """Its name, device and checksum, once a worker has loaded it."""
         name, device, report = self._settings
         is_file = model_path(name) == Path(name)
-        weights = checksum(read_model(name).model)
+        weights = checksum(self.stored_model.model)
         model = str(Path(name).absolute()) if is_file else name, device, weights
         (events,) = self.call([partial(_load_model, model)])
         for event in events:

@@ -15,8 +15,9 @@ from ...protocol.events import Report, ignore
 from ...protocol.messages import Message, UserError
 from ..core.calls import Calls, call_here
 from ..core.threads import USEFUL_CORES, ahead
+from ..matching.devices import choose_device
 from ..matching.matcher import Matcher
-from ..matching.model_file import checksum
+from ..matching.model_file import StoredModel, checksum, read_model
 from ..surface.tile import measure
 from ..surface.tiling import LoadedTile
 from .tasks import MeasuredTile, Task
@@ -36,8 +37,14 @@ class Workers:
         return workers
 
     @cached_property
+    def stored_model(self) -> StoredModel:
+        """Read once, since its file may be replaced during a run."""
+        return read_model(self._settings[0])
+
+    @cached_property
     def _matcher(self) -> Matcher:
-        return Matcher.load(*self._settings)
+        _, device, report = self._settings
+        return Matcher(self.stored_model.model, *choose_device(device, report), report)
 
     @cached_property
     def weights(self) -> str:

@@ -5,7 +5,6 @@ from typing import Any
 from ...protocol.version import VERSION
 from ..formats import crs as systems
 from ..formats.seen_ground import inherited_ground
-from ..matching.model_file import read_model
 from ..orientation.report import OrientationResult
 from ..orientation.selection import PairSelection
 from .assembly import FusedSurface
@@ -18,6 +17,7 @@ def surface_record(
     surface: FusedSurface,
     estimate: Estimate,
     model: str,
+    model_record: dict[str, Any],
 ) -> dict[str, Any]:
     block = selection.placed.block
     options, crs = block.options, block.crs
@@ -34,7 +34,7 @@ def surface_record(
         "height_unit_m": systems.metres_per_height_unit(crs),
         "release": VERSION,
         "model": model,
-        **inherited_ground(read_model(model).record, selection.placed.overlap),
+        **inherited_ground(model_record, selection.placed.overlap),
         "downscale": options.downscale,
         "pixel_size": estimate.gsd,
         "pairs": [
