@@ -11,6 +11,7 @@ from stereo_plugin.engine.commands.terrain import run
 from stereo_plugin.engine.core.grid import Grid
 from stereo_plugin.engine.formats.cog import CogWriter, write_cog
 from stereo_plugin.engine.formats.heights import open_heights
+from stereo_plugin.engine.formats.library import RasterFile, cache_for, gdal
 from stereo_plugin.engine.formats.vectors import open_layer
 from stereo_plugin.engine.products.terrain import stage
 from stereo_plugin.protocol.events import ignore
@@ -153,3 +154,14 @@ def test_no_thread_outlives_a_full_disk(terrain_of, monkeypatch):
     with pytest.raises(OSError, match="full") as fault:
         terrain_of(np.ones((9, 9)))
     assert fault.traceback and threading.active_count() == threads
+
+
+def test_only_strips_keep_the_large_cache(tmp_path):
+    write_cog(tmp_path / "tiles.tif", grid_of((9, 600), 1), np.ones((9, 600), "f4"))
+    gdal.Translate(tmp_path / "strips.tif", tmp_path / "tiles.tif").Close()
+    tiles, strips = (RasterFile.at(tmp_path / name) for name in ("tiles.tif", "strips.tif"))
+    usual = gdal.GetCacheMax()
+    with cache_for([tiles]):
+        assert gdal.GetCacheMax() < usual
+    with cache_for([tiles, strips]):
+        assert gdal.GetCacheMax() == usual

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
-from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +12,13 @@ from ...protocol.jobs.orthophoto import Orthophoto
 from ...protocol.messages import Message, UserError
 from ..block.block import Block
 from ..core.calls import Caller
-from ..core.threads import in_threads
 from ..evaluation.comparison import open_dsm
 from ..evaluation.history import history_of
 from ..formats import crs as systems
 from ..formats.cameras.provenance import sidecar_of
 from ..formats.handles import close_rasters
 from ..formats.heights import HeightRaster
-from ..formats.library import temporary_folder
+from ..formats.library import cache_for, temporary_folder
 from ..formats.outputs import Outputs
 from ..formats.records import refuse_above_dtm, with_names
 from ..formats.source_names import source_name
@@ -36,7 +34,7 @@ def run(job: Orthophoto, report: Report) -> Result:
     with ExitStack() as cleanup:
         draft = cleanup.enter_context(Outputs([*source_files(job), job.dsm])).claim(job.output)
         scratch = cleanup.enter_context(temporary_folder(draft.parent))
-        caller = Caller(report, partial(in_threads, methodcaller("__call__")))
+        caller = Caller(report)
         if job.scheduler:
             from ..execution.cluster import Cluster  # needs torch, which is slow to import
 
@@ -47,6 +45,7 @@ def run(job: Orthophoto, report: Report) -> Result:
             )
         block, cameras = _cameras_of(dsm, job, caller)
         _refuse_other_datum(dsm, block)
+        cleanup.enter_context(cache_for([dsm.file, *(image.file for image in block.images)]))
         # The cameras know nothing of an export's shift, so the picture is moved afterwards.
         east, north, up = history_of(dsm.record)["shift"] or (0, 0, 0)
         mosaic = plan_mosaic(block, moved(dsm, -east, -north, -up), job.resolution, scratch, caller)

@@ -13,7 +13,7 @@ from ..core.grid import Window
 from ..formats import contours
 from ..formats.heights import HeightRaster, open_heights
 from ..formats.layer_files import check_layer_file
-from ..formats.library import temporary_folder
+from ..formats.library import cache_for, temporary_folder
 from ..formats.outputs import Outputs
 from ..formats.records import refuse_above_dtm
 from ..products.terrain.files import TerrainFiles, heights_above, write_terrain
@@ -50,7 +50,7 @@ def run(job: Terrain, report: Report) -> Result:
         "points": points,
     }
 
-    with Outputs([job.dsm, job.points]) as outputs:
+    with Outputs([job.dsm, job.points]) as outputs, cache_for([dsm.file]):
         drafts = {name: outputs.claim(place) for name, place in places.items() if place}
         with temporary_folder(drafts["output"].parent) as scratch:
             earth = find_bare_earth(dsm, scratch, report)

@@ -49,10 +49,8 @@ class PointCloud:
                         own = np.where(ground, GROUND, _UNCLASSIFIED)
                         chunk.classification = np.where(classes > GROUND, classes, own)
                         writer.write_points(chunk)
-                        done, found = (
-                            done + len(chunk),
-                            found + (ground & (classes <= GROUND)).sum(),
-                        )
+                        done += len(chunk)
+                        found += int((ground & (classes <= GROUND)).sum())
                         report(Progress(Message("Classifying points"), done, header.point_count))
                     if extended:
                         writer.write_evlrs(laspy.vlrs.vlrlist.VLRList(extended))
@@ -63,4 +61,4 @@ class PointCloud:
                 file=self._source,
                 cause=str(error),
             ) from error
-        return int(found)
+        return found

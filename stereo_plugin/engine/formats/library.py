@@ -1,7 +1,7 @@
 """GDAL, set up once, with its faults turned into errors that name the file."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -34,6 +34,7 @@ if _VERSION < 3_08_00_00:
 __all__ = ["RasterFile", "gdal", "gdal_array", "ogr", "osr"]
 
 _CACHE_BYTES = 128 << 20  # GDAL's default grows with the machine, and memory must not
+_CACHE_BYTES_FOR_TILES = 32 << 20
 
 gdal.UseExceptions()
 ogr.UseExceptions()
@@ -142,6 +143,13 @@ class RasterFile:
                 )
         return file
 
+    @property
+    def is_tiled(self) -> bool:
+        """A VRT has tiles of its own, whatever it reads."""
+        with self.opened() as dataset:
+            width, height = dataset.GetRasterBand(1).GetBlockSize()
+            return width == height and dataset.GetDriver().ShortName == "GTiff"
+
     @contextmanager
     def opened(self, overviews: bool = True) -> Iterator[gdal.Dataset]:
         flags = gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR
@@ -149,6 +157,18 @@ class RasterFile:
         open_dataset = partial(gdal.OpenEx, self.source, flags, open_options=options)
         with reading(self.source), reused((self, overviews, os.getpid()), open_dataset) as dataset:
             yield dataset
+
+
+@contextmanager
+def cache_for(inputs: Iterable[RasterFile]) -> Iterator[None]:
+    """A small block cache if all inputs are tiled. Strips are decoded whole, and need the room."""
+    before = gdal.GetCacheMax()
+    if before == _CACHE_BYTES and all(file.is_tiled for file in inputs):
+        gdal.SetCacheMax(_CACHE_BYTES_FOR_TILES)
+    try:
+        yield
+    finally:
+        gdal.SetCacheMax(before)
 
 
 @contextmanager

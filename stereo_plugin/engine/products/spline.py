@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numba
 import numpy as np
-from scipy import ndimage, sparse
+from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg, splu
 
 Stencil = dict[tuple[int, int], float]  # factors by offset in rows and columns
@@ -37,23 +37,36 @@ def interpolate(
     known = np.pad(heights_m, _RIM, constant_values=np.nan)
     surface = np.where(unknown, np.pad(guess_m, _RIM), known)
     tension = np.pad(np.broadcast_to(np.float32(tension), heights_m.shape), _RIM)
-    matrix, forces = _normal_equations(surface, unknown, _smoothness(known, cell_m), tension)
+    smoothness = _smoothness(known, _widened(_widened(unknown)), cell_m)
+    matrix, forces = _normal_equations(surface, unknown, smoothness, tension)
     cycle = LinearOperator(matrix.shape, _multigrid(matrix, np.argwhere(unknown)), dtype=float)
     tolerance = _TOLERANCE_M * len(forces) ** 0.5
     surface[unknown] += cg(matrix, forces, atol=tolerance, maxiter=_MOST_ITERATIONS, M=cycle)[0]
     return surface[_RIM:-_RIM, _RIM:-_RIM]
 
 
-def _smoothness(known: np.ndarray, cell_m: float) -> np.ndarray:
-    """From 1 on and beside a plane to 0 at noise, trees and walls; 1 within a hole."""
-    bends = np.full(known.shape, -1, np.float32)
-    middle = 2 * known[1:-1, 1:-1]
-    across = np.abs(known[1:-1, :-2] - middle + known[1:-1, 2:])
-    down = np.abs(known[:-2, 1:-1] - middle + known[2:, 1:-1])
-    bends[1:-1, 1:-1] = np.fmax(np.fmax(across, down), -1)
-    roughness = ndimage.maximum_filter(bends, 3) / (_ROUGH * cell_m)
-    weights = np.where(roughness < 0, 0, 1 / (1 + np.square(np.square(roughness))))
-    return np.where(np.isnan(known), 1, weights)
+def _widened(cells: np.ndarray) -> np.ndarray:
+    """With their eight neighbours. SciPy's filters take many times as long."""
+    padded = np.pad(cells, 1)
+    rows = padded[:-2] | padded[1:-1] | padded[2:]
+    return rows[:, :-2] | rows[:, 1:-1] | rows[:, 2:]
+
+
+@numba.njit(cache=True, nogil=True)
+def _smoothness(known: np.ndarray, near: np.ndarray, cell_m: float) -> np.ndarray:
+    """From 1 on and beside a plane to 0 at noise, trees and walls; 1 unless known and `near`."""
+    weights = np.ones(known.shape, np.float32)
+    for row in range(_RIM, known.shape[0] - _RIM):
+        for col in range(_RIM, known.shape[1] - _RIM):
+            if near[row, col] and not np.isnan(known[row, col]):
+                bend = np.nan
+                for i in range(row - 1, row + 2):
+                    for j in range(col - 1, col + 2):
+                        across = known[i, j - 1] - 2 * known[i, j] + known[i, j + 1]
+                        down = known[i - 1, j] - 2 * known[i, j] + known[i + 1, j]
+                        bend = np.fmax(bend, np.fmax(abs(across), abs(down)))
+                weights[row, col] = 0 if np.isnan(bend) else 1 / (1 + (bend / _ROUGH / cell_m) ** 4)
+    return weights
 
 
 def _normal_equations(
@@ -63,8 +76,7 @@ def _normal_equations(
     count, width = int(unknown.sum()), surface.shape[1]
     numbers = np.full(surface.size, -1, np.int32)
     numbers[unknown.ravel()] = np.arange(count)
-    near = ndimage.maximum_filter(unknown, 3)
-    origins = np.flatnonzero(near)
+    origins = np.flatnonzero(_widened(unknown))
     matrix, forces = _ANCHOR * sparse.csr_array(sparse.identity(count)), np.zeros(count)
     for stencil in (*_SLOPES, *_CURVATURES):
         cells = origins[:, None] + [row * width + col for row, col in stencil]
