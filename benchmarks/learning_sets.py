@@ -145,8 +145,8 @@ class PublicBlock:
         self.imagery = {"images": images, "exclude": str(exclude)}
 
     def figures(self, model: str) -> Figures:
-        kept, confirmed, _, nmad, false = validate(Matcher.load(model, "cpu"), self._tiles)
-        return Figures(kept, 100 * confirmed / kept, 100 - confirmed, nmad, false)
+        kept, confirmed, _, nmad, *water = validate(Matcher.load(model, "cpu"), self._tiles)
+        return Figures(kept, 100 * confirmed / kept, 100 - confirmed, nmad, sum(water))
 
 
 def _nmad(errors: np.ndarray) -> float:

@@ -158,7 +158,7 @@ def test_a_model_that_is_only_bolder_is_not_better(matcher, validation):
 
 
 def test_the_least_gain_counts_unless_it_costs_precision_or_puts_heights_on_water():
-    before = ValidationMetrics(kept=75, confirmed=70, doubtful=2, nmad=0.3, false=1)
+    before = ValidationMetrics(kept=75, confirmed=70, doubtful=2, nmad=0.3, false=1, shore=1)
     assert before._replace(confirmed=70.01).beats(before)
-    for loss in ({"nmad": 0.34}, {"false": 2}, {"doubtful": 6}):
+    for loss in ({"nmad": 0.34}, {"false": 2}, {"false": 0, "shore": 1.1}, {"doubtful": 6}):
         assert not before._replace(kept=85, confirmed=80, **loss).beats(before)

@@ -89,7 +89,9 @@ def labelled(pair: PatchPair, surface: Surface) -> tuple[TrainingTile, PseudoLab
 
     is_known = np.isfinite(surface.heights)
     certainty = 1 / (1 + (surface.deviation / pair.height_per_pixel / _HALF_WEIGHT) ** 2)
-    is_missed = ~(np.abs(misses - offset) < 1)
+    # Open water that the pair left empty has little to teach.
+    matters = np.isfinite(pair.heights) | ndimage.maximum_filter(is_known, 2 * _SHORE + 1)
+    is_missed = matters & ~(np.abs(misses - offset) < 1)
     has_height, weight, missed = (
         torch.from_numpy(seen.sample(cells)).nan_to_num(0)
         for cells in (is_known, np.where(is_known, certainty, surface.no_match), is_missed)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 
 from ..core.statistics import NMAD_PER_MAD
@@ -21,6 +22,7 @@ TOLERANCE, _BLUNDER = 0.75, 2.0  # pixels
 # New matches lie on hard ground, where the reference fails to confirm many that are right.
 _DOUBT_PER_GAIN = 0.2
 _WATER = 31  # pixels; narrower areas without a match lie along walls
+_SHORE = 24  # pixels
 
 
 class ValidationTile(NamedTuple):
@@ -62,33 +64,40 @@ class ValidationMetrics(NamedTuple):
     doubtful: float  # of all kept pixels: blunders, and matches where nothing should match
     nmad: float  # in pixels
     false: float  # of all scored pixels: heights amid wide areas without a match, such as water
+    shore: float  # the same along those areas' edges, which a gain on open water would hide
 
-    def is_as_reliable(self, other: ValidationMetrics) -> bool:
+    def is_as_sure(self, other: ValidationMetrics) -> bool:
         leeway = _DOUBT_PER_GAIN * max(self.confirmed - other.confirmed, 0)
-        is_as_sure = self.doubtful <= other.doubtful + leeway
-        return is_as_sure and self.nmad <= other.nmad and self.false <= other.false
+        return self.doubtful <= other.doubtful + leeway and self.nmad <= other.nmad
+
+    def spares_water(self, other: ValidationMetrics) -> bool:
+        return self.false <= other.false and self.shore <= other.shore
 
     def beats(self, other: ValidationMetrics) -> bool:
-        return self.confirmed > other.confirmed and self.is_as_reliable(other)
+        is_as_reliable = self.is_as_sure(other) and self.spares_water(other)
+        return self.confirmed > other.confirmed and is_as_reliable
 
 
 def validate(matcher: Matcher, validation: Sequence[ValidationTile]) -> ValidationMetrics:
-    kept, seen, false = [], [], np.intp(0)
+    kept, seen, on_water = [], [], np.zeros(2, int)
     for tile in validation:
         disparity = tile.matched_by(matcher)
         errors, is_kept = (disparity - tile.disparity).abs(), disparity.isfinite()
         kept.append(errors[is_kept & tile.scored])
         seen.append(errors[is_kept & tile.visible])
         if tile.is_for_dsm:
-            false += np.count_nonzero(is_kept.numpy() & wide_parts(tile.no_match.numpy(), _WATER))
+            is_false = is_kept.numpy() & wide_parts(tile.no_match.numpy(), _WATER)
+            is_near_land = ndimage.maximum_filter(tile.visible.numpy(), 2 * _SHORE + 1)
+            on_water += np.bincount(is_near_land[is_false], minlength=2)
     all_errors, visible_errors = np.concatenate(kept), np.concatenate(seen)
     visible = sum(int(tile.visible.sum()) for tile in validation)
+    scored = sum(int(tile.scored.sum()) for tile in validation)
     return ValidationMetrics(
         _percent(len(visible_errors), visible),
         _percent(np.count_nonzero(visible_errors <= TOLERANCE), visible),
         _percent(np.count_nonzero(~(all_errors <= _BLUNDER)), len(all_errors)),
         NMAD_PER_MAD * float(np.median(visible_errors)) if len(visible_errors) else _BLUNDER,
-        _percent(false, sum(int(tile.scored.sum()) for tile in validation)),
+        *(_percent(count, scored) for count in on_water),
     )
 
 

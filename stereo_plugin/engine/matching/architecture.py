@@ -11,6 +11,7 @@ from .crf import SOLVERS
 
 _BLOCKS = range(0, 257, LABEL_BLOCK)
 _STORED = {"multi_scale": "second_look"}  # fields that model files hold under another key
+_SINCE_2 = "one_sided", "full_support"  # fields that model files of version 1 do not know
 
 
 def _require(holds: bool) -> None:
@@ -53,6 +54,7 @@ class Architecture:
     local_contrast: bool = True
     multi_scale: bool = False  # also match at half size; see `confidence.merged`
     one_sided: bool = False  # the finest level solves the left view only
+    full_support: float = 0.45  # see `confidence.regional_support`; unrelated images stay near 0.1
 
     def __post_init__(self) -> None:
         _require(len(self.widths) <= 5 and all(width in _BLOCKS for width in self.widths))
@@ -60,13 +62,19 @@ class Architecture:
         strides = [level.stride for level in self.levels]
         _require(strides in ([1], [2], [2, 1], [4, 2], [4, 2, 1], [8, 4, 2], [8, 4, 2, 1]))
         _require(not self.levels[0].labels and all(level.labels for level in self.levels[1:]))
+        _require(0 < self.full_support <= 1)
         _require(not self.one_sided or (len(strides) > 1 and self.levels[-1].refiner_width > 0))
 
+    @property
+    def version(self) -> int:
+        """The oldest version of model files that can hold it."""
+        is_plain = all(getattr(self, name) == getattr(Architecture, name) for name in _SINCE_2)
+        return 1 if is_plain else 2
+
     def to_json(self) -> str:
-        fields = {_STORED.get(name, name): value for name, value in asdict(self).items()}
-        if not self.one_sided:  # which model files of version 1 do not know
-            del fields["one_sided"]
-        return json.dumps(fields)
+        left_out = _SINCE_2 if self.version == 1 else ()
+        fields = {name: value for name, value in asdict(self).items() if name not in left_out}
+        return json.dumps({_STORED.get(name, name): value for name, value in fields.items()})
 
     @classmethod
     def from_json(cls, text: str) -> Architecture:

@@ -10,7 +10,6 @@ from .network import ALIGNMENT
 _SAME_SURFACE = 2  # pixels
 _HALF_SIZE_WEIGHT = 0.7  # where it disagrees; it is right only within twice as many pixels
 _RIM = 6  # pixels
-_SUPPORTED = 0.45  # mean confidence of a region; unrelated images stay near 0.1
 
 
 def halved(images: Tensor, search: tuple[int, int]) -> tuple[Tensor, tuple[int, int]]:
@@ -48,9 +47,9 @@ def lacks_partner(images: Tensor, disparity: Tensor) -> Tensor:
     return lost | on_rims | ((inside - columns).abs_() > 1)
 
 
-def regional_support(confidence: Tensor, seen: Tensor) -> Tensor:
-    """A factor of at most 1 for the confidence, lower where the 80 px around hardly match."""
+def regional_support(confidence: Tensor, seen: Tensor, full: float) -> Tensor:
+    """A factor for the confidence: under 1 where that of the 80 px around averages under `full`."""
     cells = functional.avg_pool2d(torch.stack([confidence, seen.float()], 1), ALIGNMENT)
     total, weight = functional.avg_pool2d(cells, 5, 1, 2).chunk(2, 1)
-    support = (total / (_SUPPORTED * weight + 1e-6)).clamp(max=1).square()
+    support = (total / (full * weight + 1e-6)).clamp(max=1).square()
     return functional.interpolate(support, None, ALIGNMENT, "bilinear")[:, 0]

@@ -101,7 +101,9 @@ class Matcher:
         unseen = lacks_partner(images, disparity) | ((limited - disparity).abs_() > 1)
         confidence.masked_fill_(unseen, 0)
         if self.model.confidence_bias() is not None:
-            confidence *= regional_support(confidence, ~unseen)
+            confidence *= regional_support(
+                confidence, ~unseen, self.model.architecture.full_support
+            )
         return Matches(limited.masked_fill_(confidence <= threshold, torch.nan), confidence)
 
     def batch_size(self, tile_bytes: float) -> int:

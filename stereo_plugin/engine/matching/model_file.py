@@ -41,7 +41,7 @@ def checksum(model: nn.Module) -> str:
 
 def write_model(path: Path, model: Network, record: dict[str, Any]) -> None:
     header = {
-        "version": FORMAT_VERSION if model.architecture.one_sided else 1,
+        "version": model.architecture.version,
         "architecture": model.architecture.to_json(),
         "record": record,
         "checksum": checksum(model),
