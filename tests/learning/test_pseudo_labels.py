@@ -1,5 +1,7 @@
 """Pseudo-labels, crops and validation, against exact disparities."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -26,6 +28,7 @@ from stereo_plugin.engine.learning.validation import (
 )
 from stereo_plugin.engine.matching.features import standardised
 from stereo_plugin.engine.matching.matcher import Matcher, Matches
+from stereo_plugin.engine.matching.model_file import write_model
 from stereo_plugin.engine.synthetic.pairs import aerial_pair
 
 
@@ -155,6 +158,18 @@ def test_a_model_that_is_only_bolder_is_not_better(matcher, validation):
     chosen = best_variant(bolder, matcher, validation, before)
     assert chosen.metrics == pytest.approx(before, abs=0.5)
     assert validate(chosen.matcher, validation) == chosen.metrics
+
+
+def test_a_model_that_needs_more_support_keeps_less_and_says_so_in_its_file(validation, tmp_path):
+    parent = Matcher.load(
+        str(Path(__file__).parents[1] / "fixtures/release_1/learned.safetensors"), "cpu"
+    )
+    write_model(
+        path := tmp_path / "m.safetensors", blended(parent, parent, 1, support=0.55).model, {}
+    )
+    strict = Matcher.load(str(path), "cpu")
+    assert (parent.model.architecture.version, strict.model.architecture.version) == (1, 2)
+    assert validate(strict, validation).kept < validate(parent, validation).kept
 
 
 def test_the_least_gain_counts_unless_it_costs_precision_or_puts_heights_on_water():
