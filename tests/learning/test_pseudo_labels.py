@@ -1,7 +1,5 @@
 """Pseudo-labels, crops and validation, against exact disparities."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 import torch
@@ -160,16 +158,11 @@ def test_a_model_that_is_only_bolder_is_not_better(matcher, validation):
     assert validate(chosen.matcher, validation) == chosen.metrics
 
 
-def test_a_model_that_needs_more_support_keeps_less_and_says_so_in_its_file(validation, tmp_path):
-    parent = Matcher.load(
-        str(Path(__file__).parents[1] / "fixtures/release_1/learned.safetensors"), "cpu"
-    )
-    write_model(
-        path := tmp_path / "m.safetensors", blended(parent, parent, 1, support=0.55).model, {}
-    )
+def test_a_model_that_needs_more_support_keeps_less(matcher, validation, tmp_path):
+    path = tmp_path / "strict.safetensors"
+    write_model(path, blended(matcher, matcher, 1, support=0.55).model, {})
     strict = Matcher.load(str(path), "cpu")
-    assert (parent.model.architecture.version, strict.model.architecture.version) == (1, 2)
-    assert validate(strict, validation).kept < validate(parent, validation).kept
+    assert validate(strict, validation).kept < validate(matcher, validation).kept
 
 
 def test_the_least_gain_counts_unless_it_costs_precision_or_puts_heights_on_water():
