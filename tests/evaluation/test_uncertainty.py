@@ -73,6 +73,12 @@ def test_an_unsure_height_does_not_reach_a_new_grid(tmp_path):
     assert np.nanmax(export(dsm, max_uncertainty=0.5, resolution=2.5).read()) == pytest.approx(100)
 
 
+def test_the_quality_raster_is_not_taken_for_the_dsm(tmp_path):
+    write_quality(dsm := write_dsm(tmp_path / "d.tif", 100 + ERRORS), DEVIATIONS)
+    with pytest.raises(UserError, match="holds confidence"):
+        evaluate(str(tmp_path / "d_quality.tif"), dsm)
+
+
 def test_the_quality_raster_of_a_smaller_dsm_is_not_used(tmp_path):
     write_quality(dsm := write_dsm(tmp_path / "d.tif", 100 + ERRORS), DEVIATIONS[:9])
     with pytest.raises(UserError, match="on the same grid"):

@@ -158,7 +158,10 @@ def test_windows_leave_no_seams_and_deviations_foretell_errors(
     monkeypatch.setattr(reconstruct, "fuse_tiles", also_in_pieces)
     values = build(**frames)
     dsm = open_heights(values["output"])
-    heights, deviations = dsm.read(), open_heights(values["quality"]).read(band=4)
+    heights, deviations = (
+        dsm.read(),
+        open_heights(values["quality"], may_be_quality=True).read(band=4),
+    )
     assert len(pieces) > 1
     for piece in pieces:  # to a twentieth of a pixel of parallax
         assert piece.heights == pytest.approx(heights[piece.window.slices], abs=0.04, nan_ok=True)

@@ -62,7 +62,7 @@ def test_heights_lie_inside_both_images_and_leave_no_pinholes(plain, orthos):
         assert shown[row.round().astype(int), col.round().astype(int)].all()
     pinholes = ~measured & (ndimage.uniform_filter(measured * 9.0, 3) > 7.5)
     assert pinholes.sum() < 0.002 * measured.sum()
-    quality = open_heights(plain["quality"])
+    quality = open_heights(plain["quality"], may_be_quality=True)
     assert (quality.read(band=2)[measured] == 1).all() and np.isnan(quality.read()[~measured]).all()
     assert np.isnan(quality.read(band=3)).all()  # a lone pair has no spread
 
@@ -248,7 +248,7 @@ def test_pairs_are_aligned_and_fused_and_a_cloud_stops_none(build, assert_true, 
     shifts = {(pair["left"], pair["right"]): pair["height_shift"] for pair in values["pairs"]}
     gap = shifts["1_01_ortho", "1_02_ortho"] - shifts["1_01_ortho", "2_01_ortho"]
     assert gap == pytest.approx(1.4, abs=0.15)
-    quality = open_heights(values["quality"])
+    quality = open_heights(values["quality"], may_be_quality=True)
     assert np.nanmedian(quality.read(band=2)) == 3 and np.nanmedian(quality.read(band=3)) < 0.3
 
 

@@ -123,7 +123,7 @@ def is_height(value: float) -> bool:
     return abs(value) < _HIGHEST and value not in _VOIDS
 
 
-def open_heights(source: str | PathLike[str]) -> HeightRaster:
+def open_heights(source: str | PathLike[str], may_be_quality: bool = False) -> HeightRaster:
     file = RasterFile.at(source)
     with file.opened() as dataset:
         grid, full_crs = grid_of(dataset), dataset.GetMetadataItem(CRS_ITEM)
@@ -145,6 +145,12 @@ def open_heights(source: str | PathLike[str]) -> HeightRaster:
     if names[0] == "hillshade":
         raise UserError(
             "not_heights", "{file} is a hillshade. Choose a raster of heights.", file=file.source
+        )
+    if names[0] == "confidence" and not may_be_quality:
+        raise UserError(
+            "not_heights",
+            "{file} holds confidence, not heights. Choose the DSM beside it.",
+            file=file.source,
         )
     if not grid.is_georeferenced:
         raise UserError(

@@ -22,7 +22,7 @@ def open_confidence(dsm: HeightRaster) -> HeightRaster | None:
     path = quality_path(dsm.source)
     if not path.is_file():
         return None
-    raster = open_heights(path)
+    raster = open_heights(path, may_be_quality=True)
     return raster if replace(raster.grid, crs=dsm.grid.crs) == dsm.grid else None
 
 
