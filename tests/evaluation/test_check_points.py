@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from pyproj import Transformer
 
+from stereo_plugin.engine.evaluation.report import charts
 from stereo_plugin.protocol.messages import UserError
 from tests.evaluation.files import (
     CRS,
@@ -123,7 +124,8 @@ def test_a_laser_cloud_is_no_test_of_a_class(scene):
 
 
 def test_the_report_names_its_makers_the_survey_and_the_verdict(checked, tmp_path):
-    record = {"images": ["a.tif", "b.tif"], "pixel_size": 0.135, "model": "fast", "release": "9.9"}
+    record = {"images": ["a.tif", "b.tif"], "model": "fast", "release": "9.9"}
+    record |= {"pixel_size": 0.27, "downscale": 2}
     checked(
         points([0.1, 0.5], ["<i>", "P2"]),
         record=record,
@@ -141,3 +143,12 @@ def test_the_report_names_its_makers_the_survey_and_the_verdict(checked, tmp_pat
         assert text in page.text
     stored = json.loads((tmp_path / "r.json").read_text("utf-8"))
     assert stored["scores"][0]["accuracy_by_cell_size"] == {"0.5": 100, "1.0": 100, "2.0": 100}
+
+
+def test_the_report_s_map_shows_each_point_where_it_is(checked, tmp_path, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(charts, "error_map", lambda *given: drawn.append(given[-1]) or b"")
+    rows = points([0.1, -0.2, 0.3])
+    checked(rows, report=str(tmp_path / "r.html"))
+    expected = [(x, y, 100 - z) for _, x, y, z in rows]
+    np.testing.assert_allclose(sorted(drawn[0].T.tolist()), expected, rtol=0, atol=1e-3)

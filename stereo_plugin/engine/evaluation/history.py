@@ -9,7 +9,7 @@ from ..formats.records import Record, above_dtm
 from ..formats.source_names import named_briefly
 
 History = dict[str, Any]
-_SURVEY = ("kind", "images", "pixel_size", "model", "release")
+_SURVEY = ("kind", "images", "pixel_size", "downscale", "model", "release")
 _EDITS = ("flatten", "refill", "patch")
 
 

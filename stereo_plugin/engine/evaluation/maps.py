@@ -69,6 +69,19 @@ class Overview:
             self._point_patch, lambda tile, patch: patch_means(tile, patch, surface.errors_in(tile))
         )
 
+    def point_errors(self, surface: ScoredSurface) -> np.ndarray:
+        """The x, y and error of each measured point, for a reference of few."""
+        parts = [np.empty((3, 0))]
+        for tile in self._tiles:
+            errors_of = surface.errors_in(tile)
+            for batch in tile.batches():
+                places = self._tiles.grid.subgrid(tile.window).pixel_to_world(
+                    batch.col.astype(float) - 0.5, batch.row.astype(float) - 0.5
+                )
+                parts.append(np.array([*places, errors_of(batch)]))
+        points = np.hstack(parts)
+        return points[:, np.isfinite(points[2])]
+
     def _assembled(self, patch: int, draw: Callable[[PointTile, int], np.ndarray]) -> Picture:
         frame = self._window.coarser(patch)
         values = np.full(frame.shape, np.nan, np.float32)

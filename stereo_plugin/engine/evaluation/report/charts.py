@@ -56,15 +56,16 @@ def relief(picture: Picture, bounds: Bounds) -> bytes:
     return _png(axes)
 
 
-def error_map(picture: Picture, bounds: Bounds, limit: float, label: str, as_dots: bool) -> bytes:
+def error_map(
+    picture: Picture, bounds: Bounds, limit: float, label: str, dots: np.ndarray | None
+) -> bytes:
+    """`dots` are the x, y and error of points to draw in place of the picture's values."""
     axes = _map(picture, bounds)
     colours = colormaps["RdBu_r"].with_extremes(bad=_NO_ERROR_KNOWN)
-    errors = np.full_like(picture.values, np.nan) if as_dots else picture.values
+    errors = picture.values if dots is None else np.full_like(picture.values, np.nan)
     image = _draw(axes, picture.grid, errors, colours, (-limit, limit))
-    if as_dots:
-        rows, cols = np.nonzero(np.isfinite(picture.values))
-        shades = image.to_rgba(picture.values[rows, cols])
-        axes.scatter(*picture.grid.pixel_to_world(cols, rows), c=shades, edgecolors="black")
+    if dots is not None:
+        axes.scatter(*dots[:2], c=image.to_rgba(dots[2]), edgecolors="black")
     figure = cast(Figure, axes.figure)
     strip = figure.add_axes((0.1, 0.48 / figure.get_figheight(), 0.8, 0.1 / figure.get_figheight()))
     bar = figure.colorbar(image, strip, orientation="horizontal", extend="both")

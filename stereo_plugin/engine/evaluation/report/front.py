@@ -34,12 +34,14 @@ def add_survey(page: Page, signatory: Signatory, values: Values, metres_per_unit
     survey, images = history["survey"], (history["orientation"] or {}).get("images", ())
     residuals = [each["residual_px"] for each in images if each["residual_px"] is not None]
     gsd, names = survey.get("pixel_size"), survey.get("images")
+    downscale = survey.get("downscale", 1)
     rows = [
         (Message("Project"), signatory.project),
         (Message("Author"), signatory.author),
         (Message("Date"), date.today().isoformat()),
         (Message("Images ({count})", count=len(names or ())), names and listing(names, ", ")),
-        (Message("Ground sample distance"), gsd and f"{gsd * metres_per_unit:.3g} m"),
+        (Message("Ground sample distance"), gsd and f"{gsd / downscale * metres_per_unit:.3g} m"),
+        (Message("Downscale"), downscale > 1 and str(downscale)),
         (Message("Cell size"), f"{values['cell_size']:.4g} m"),
         (Message("CRS"), values["crs"]),
         (Message("Height datum"), values["height_datum"] or Message("unknown")),

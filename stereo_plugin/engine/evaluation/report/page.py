@@ -12,6 +12,7 @@ from ....protocol.messages import Message
 Text = Message | str
 
 _NAMES_LISTED = 50
+_ROWS_KEPT_TOGETHER = 20  # a longer table would leave a printed page nearly empty
 
 
 class Page:
@@ -45,7 +46,9 @@ class Page:
         kind: str,
         marked: Container[int] = (),
     ) -> None:
-        table = self.add(self.add(self.body, "div", kind="scrolls"), "table", kind=kind)
+        rows = list(rows)
+        frame = "scrolls" if len(rows) > _ROWS_KEPT_TOGETHER else "scrolls unbroken"
+        table = self.add(self.add(self.body, "div", kind=frame), "table", kind=kind)
         if header:
             line = self.add(self.add(table, "thead"), "tr")
             for cell in header:

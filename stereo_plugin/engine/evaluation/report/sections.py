@@ -179,7 +179,7 @@ def _maps(
             overview.bounds,
             limit,
             _error_label(page),
-            bool(values["check_points"]),
+            overview.point_errors(surface) if values["check_points"] else None,
         )
         page.figure(pictures, errors, Message("Error map: {name}", name=name))
     if not values["check_points"]:
