@@ -70,10 +70,11 @@ def style_hillshade(layer: QgsRasterLayer, is_faint: bool = False) -> None:
     # Level ground must not darken the colours.
     layer.brightnessFilter().setBrightness(95 if is_faint else 45)
     layer.brightnessFilter().setContrast(-22 if is_faint else 0)
-    # Shading the enlarged cells themselves would draw a grid over the surface.
+    # Shading repeated or skipped cells would draw a grid over the surface.
     layer.setResamplingStage(Qgis.RasterResamplingStage.Provider)
     provider = layer.dataProvider()
     provider.setZoomedInResamplingMethod(provider.ResamplingMethod.Bilinear)
+    provider.setZoomedOutResamplingMethod(provider.ResamplingMethod.Bilinear)
     layer.elevationProperties().setEnabled(False)
 
 

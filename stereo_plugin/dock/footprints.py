@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 from zlib import crc32
 
@@ -71,7 +72,8 @@ class SurveyMap:
         layer.updateExtents()
         layer.triggerRepaint()
         # Only for other images than before, so that removed layers and the analyst's view stay.
-        survey = str(crc32(repr([image["name"] for image in images]).encode()))
+        left_out = [Path(each["image"]).stem for each in checked["left_out"] if "image" in each]
+        survey = str(crc32(repr(sorted([each["name"] for each in images] + left_out)).encode()))
         if layer.customProperty(_SURVEY) != survey:
             layer.setCustomProperty(_SURVEY, survey)
             project.layerTreeRoot().findLayer(layer).setItemVisibilityChecked(True)

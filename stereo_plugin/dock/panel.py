@@ -144,7 +144,8 @@ class Panel(QWidget):
 
     def show_summary(self, lines: list[Message], tone: Tone = Tone.GOOD) -> None:
         told = [localised(without_folders(line)) for line in lines]
-        texts = dict.fromkeys(filter(None, [*told, *self._warnings, self._device]))
+        # Warnings come early, as a long summary has to be scrolled.
+        texts = dict.fromkeys(filter(None, [*told[:1], *self._warnings, *told[1:], self._device]))
         self.summary.display("\n".join(texts), Tone.WARNING if self._warnings else tone)
 
     def extend_summary(self, lines: list[Message]) -> None:

@@ -8,7 +8,7 @@ from typing import Any, Union
 
 from qgis.core import Qgis, QgsIconUtils, QgsMapLayer, QgsProject
 from qgis.gui import QgsMapLayerComboBox
-from qgis.PyQt.QtCore import QModelIndex, Qt, QTimer
+from qgis.PyQt.QtCore import QModelIndex, QPersistentModelIndex, Qt, QTimer, pyqtSignal
 from qgis.PyQt.QtWidgets import QFileDialog, QHeaderView, QTreeWidget, QTreeWidgetItem, QVBoxLayout
 
 from ..algorithms.sources import source_of
@@ -62,13 +62,29 @@ def _restored(state: dict[str, str]) -> Pick | None:
     return project.readPath(state["path"]) if "path" in state else project.mapLayer(state["layer"])
 
 
+class _LayerBox(QgsMapLayerComboBox):
+    """Its index also changes when a layer is listed above the chosen entry."""
+
+    choice_changed = pyqtSignal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._chosen = QPersistentModelIndex()
+        self.currentIndexChanged.connect(self._compare)
+
+    def _compare(self, row: int) -> None:
+        if row != self._chosen.row():
+            self._chosen = QPersistentModelIndex(self.model().index(row, 0))
+            self.choice_changed.emit()
+
+
 class LayerField(Field):
     def __init__(self, kind: Kind) -> None:
-        box = QgsMapLayerComboBox()
+        box = _LayerBox()
         box.setFilters(Qgis.LayerFilters(_FILTERS[kind]))
         box.setAllowEmptyLayer(True, tr("Not set"))
         box.setCurrentIndex(0)
-        super().__init__(box, box.currentIndexChanged)
+        super().__init__(box, box.choice_changed)
         self._kind = kind
         self._files: list[str] = []  # listed after the layers
         box.model().rowsAboutToBeRemoved.connect(self._clear_if_removed)

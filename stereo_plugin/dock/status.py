@@ -4,6 +4,7 @@ import time
 from datetime import timedelta
 from pathlib import Path
 
+from qgis.PyQt.QtCore import QTimer
 from qgis.PyQt.QtWidgets import QProgressBar, QPushButton, QVBoxLayout, QWidget
 
 from ..algorithms.algorithm import device_text
@@ -27,6 +28,9 @@ class ProgressStrip(QWidget):
         self._device = self._stage = self._prefix = ""
         self._started = 0.0  # of the whole action
         self._since = 0.0, 0.0  # when the stage was first reported, and its share then
+        self._left = ""  # of the stage
+        self._clock = QTimer(self, interval=1000)  # some stages report only now and then
+        self._clock.timeout.connect(self._show_detail)
         column = QVBoxLayout(self)
         column.setContentsMargins(6, 0, 6, 4)
         column.addWidget(self.stage)
@@ -37,16 +41,16 @@ class ProgressStrip(QWidget):
     def begin(self, title: str, prefix: str = "", is_first: bool = True) -> None:
         if is_first:
             self._started = time.monotonic()
-        self._device, self._stage, self._prefix = "", "", prefix
+        self._device, self._stage, self._left, self._prefix = "", "", "", prefix
         self.stage.display(prefix + title)
-        self.detail.display(" ")
+        self._show_detail()
+        self._clock.start()
         self.bar.setRange(0, 0)
         self.show()
 
     def show_event(self, event: Event) -> None:
         if isinstance(event, DeviceUsed):
             self._device = device_text(event)
-            self.detail.display(self._device)
         elif isinstance(event, Progress):
             share = min(event.done / (event.total or 1), 1)
             if (stage := localised(event.stage)) != self._stage:
@@ -54,9 +58,15 @@ class ProgressStrip(QWidget):
             self.stage.display(self._prefix + stage)
             self.bar.setRange(0, 1000)
             self.bar.setValue(round(1000 * share))
-            spent = timedelta(seconds=round(time.monotonic() - self._started))
-            times = self._time_left(share), tr("{time} in all", time=spent)
-            self.detail.display(" · ".join(filter(None, [*times, self._device])))
+            self._left = self._time_left(share)
+        self._show_detail()
+
+    def _show_detail(self) -> None:
+        spent = timedelta(seconds=round(time.monotonic() - self._started))
+        parts = self._left, tr("{time} in all", time=spent), self._device
+        self.detail.display(" · ".join(filter(None, parts)))
+        if self.isHidden():
+            self._clock.stop()
 
     def _time_left(self, share: float) -> str:
         # Measured from the stage's first event, as a resumed one starts part-way.

@@ -149,6 +149,7 @@ def test_geotagged_photographs_become_three_products_in_five_clicks(
     assert all(image["footprint"] for image in dock.survey.result.values["images"])
 
 
+@pytest.mark.long
 def test_the_sample_previews_as_it_is_loaded(analyst, dock, iface, project):
     analyst.run(dock.images, "sample")
     assert dock.evaluate.form["references"].value()[0].name() == "lidar"
@@ -162,6 +163,7 @@ def test_the_sample_previews_as_it_is_loaded(analyst, dock, iface, project):
     assert dock.evaluate.form["dsm"].value() is None
 
 
+@pytest.mark.long
 def test_the_comparison_scores_each_model(analyst, dock, project, small_town):
     analyst.describe(small_town, downscale=2)
     dock.evaluate.form["references"].set_value([small_town.lidar])

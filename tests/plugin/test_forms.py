@@ -35,6 +35,18 @@ def test_the_dem_is_never_chosen_for_the_analyst(analyst, dock, project, small_t
     assert field.value() is None
 
 
+def test_layers_that_come_and_go_start_no_check(analyst, dock, project, qtbot, small_town):
+    analyst.describe(small_town)
+    field = dock.images.form["ortho_dem"]
+    field.set_value(small_town.dtm)
+    dock.survey.stop()
+    project.removeMapLayer(*analyst.add(small_town.true_dsm))
+    qtbot.wait(10)
+    assert field.value() == small_town.dtm and not dock.survey.is_checking()
+    field.set_value(small_town.true_dsm)
+    assert dock.survey.is_checking()
+
+
 def test_untouched_forms_give_the_defaults(analyst, plugin, dock, stuck, small_town):
     analyst.describe(small_town)
     analyst.start(dock.reconstruct, "reconstruct")

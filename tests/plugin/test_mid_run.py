@@ -25,6 +25,8 @@ def test_progress_shows_stage_share_and_device(running, dock, qtbot):
     qtbot.waitUntil(lambda: strip.stage.text() == "Matching")
     assert strip.bar.text() == "25%"
     assert "cpu" in strip.detail.text()
+    shown = strip.detail.text()
+    qtbot.waitUntil(lambda: strip.detail.text() != shown and "in all" in shown)
     assert not dock.evaluate.buttons["score"].isEnabled()
     assert "running job" in dock.evaluate.hint.text()
 

@@ -69,6 +69,7 @@ def test_an_edit_that_fails_is_taken_back(analyst, dock, draw, small_town, stuck
     assert dock.export.buttons["refill"].isEnabled()
 
 
+@pytest.mark.long
 def test_ticked_products_are_made_and_a_spot_is_matched_again(
     analyst, dock, project, draw, small_town
 ):
