@@ -65,7 +65,7 @@ def error_map(
     errors = picture.values if dots is None else np.full_like(picture.values, np.nan)
     image = _draw(axes, picture.grid, errors, colours, (-limit, limit))
     if dots is not None:
-        axes.scatter(*dots[:2], c=image.to_rgba(dots[2]), edgecolors="black")
+        axes.scatter(dots[0], dots[1], c=image.to_rgba(dots[2]), edgecolors="black")
     figure = cast(Figure, axes.figure)
     strip = figure.add_axes((0.1, 0.48 / figure.get_figheight(), 0.8, 0.1 / figure.get_figheight()))
     bar = figure.colorbar(image, strip, orientation="horizontal", extend="both")
