@@ -2,7 +2,7 @@
 
 BIN := .conda/bin
 PYTHON := $(BIN)/python
-PYTEST := $(PYTHON) -m pytest --ignore=tests/kernels_gpu -n auto --maxprocesses 4 --dist loadfile
+PYTEST := $(PYTHON) -m pytest --ignore=tests/kernels_gpu -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 # Written last, so that an interrupted set-up is never mistaken for a finished one.
 ENV := .conda/.complete
 PROJECT := .conda/.project
