@@ -45,6 +45,13 @@ def terrain_of(tmp_path):
     return terrain_of
 
 
+def test_houses_whose_walls_are_rounded_off_go(terrain_of):
+    rows, cols = np.indices((180, 180))
+    ground, houses = 100 + 0.01 * rows, 7.0 * ((rows % 30 > 12) & (cols % 30 > 12))
+    heights = ground + ndimage.gaussian_filter(houses, 2) + noise(ground.shape)
+    assert np.mean(np.abs(terrain_of(heights, 0.8).read() - ground) < 1.5) > 0.95
+
+
 @pytest.mark.parametrize("tile", [512, 96])
 @pytest.mark.parametrize(
     "hall", [np.s_[40:190, 60:210], np.s_[:150, :150]], ids=["inside", "corner"]

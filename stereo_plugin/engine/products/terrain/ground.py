@@ -9,6 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from .pyramid import drawn_to, trend
+from .ramps import find_ramps
 from .segments import find_roofs, smooth_segments
 
 _TOLERANCE_M = 0.3
@@ -33,6 +34,8 @@ def find_ground(heights: np.ndarray, cell_m: float) -> np.ndarray:
     if min(heights.shape) < 2 or np.isnan(heights).all():
         return np.isfinite(heights)
     labels = smooth_segments(heights, cell_m, tolerance_m(cell_m))
+    if (ramps := find_ramps(heights, _seeds(heights, labels, cell_m), cell_m)).any():
+        labels = smooth_segments(np.where(ramps, np.nan, heights), cell_m, tolerance_m(cell_m))
     roofs = find_roofs(heights, labels, cell_m)
     labels[roofs] = 0
     candidates = np.where(roofs, np.nan, heights)
