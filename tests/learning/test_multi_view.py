@@ -117,6 +117,14 @@ def test_a_reference_is_aligned_and_loses_what_has_changed(scene):
     assert laid.no_match[104:116, 104:116].all()
 
 
+def test_a_reference_does_not_teach_heights_on_water_that_it_has_not_classified(scene):
+    grid, truth, x, y = scene
+    measured = sure(truth.copy())
+    measured.heights[90:], measured.no_match[90:] = np.nan, 1
+    laid = ReferencePatch(Points(x, y, houses(x, y), np.ones(len(x)))).laid_on(measured, grid, 100)
+    assert np.isnan(laid.heights[90:]).all() and laid.no_match[90:].all()
+
+
 def test_a_reference_of_another_place_is_refused(scene):
     grid, truth, x, y = scene
     other = ReferencePatch(Points(x, y, 100 + 8 * np.sin(x / 3) * np.cos(y / 5), np.ones(len(x))))

@@ -75,6 +75,14 @@ def test_sure_predictions_outvote_an_unsure_one_and_their_noise_is_smoothed_on_a
     assert (labels.disparity - slope)[inner].square().mean().sqrt() < 0.2
 
 
+def test_coarser_sizes_do_not_round_off_what_the_finest_is_sure_of():
+    sharp, sure = torch.zeros(2, 40, 80), torch.full((2, 40, 80), 0.95)
+    sharp[:, 20:] = 1
+    coarse = Matches(torch.full_like(sharp, 0.5), sure)
+    labels = consensus([Matches(sharp, sure), coarse, coarse], [1, 0.7, 0.5])
+    assert labels.disparity[..., 4:-4].equal(sharp[..., 4:-4])
+
+
 def labels_of(disparity, visible=None, weight=None):
     ones = torch.ones_like(disparity)
     visible, weight = (ones if each is None else each for each in (visible, weight))

@@ -19,6 +19,7 @@ RELIABLE_WEIGHT = 0.5  # from which a pseudo-label counts as a reliable match
 _PUBLISHED_TOLERANCE = 0.9  # pixels, between the left and the right view
 _TOLERANCE, _LEFT_RIGHT_TOLERANCE, _SAME_SURFACE = 1.5, 2.5, 3  # pixels
 _HALF_WINDOW = [(y, x) for y in range(-6, 7, 3) for x in range(-6, 7, 3) if (y, x) > (0, 0)]
+_UNSURE, _SURE = 0.6, 0.85  # confidence
 _LEAST_LABEL_WEIGHT = 0.2
 _LEAST_VOTE = 0.01  # unsure predictions rarely agree by chance, so they count too
 
@@ -119,6 +120,9 @@ def consensus(predictions: Sequence[Matches], scales: Sequence[float]) -> Pseudo
     precision = weights * scale * inliers
     disparity = (precision * disparities.nan_to_num(0)).sum(0) / precision.sum(0)
     disparity += _roughness(disparity) * (confidences[0].square() - 1)
+    # Coarser sizes round off edges, so they teach only where the finest is unsure.
+    trust = ((confidences[0] - _UNSURE) / (_SURE - _UNSURE)).clamp(0, 1)
+    disparity = disparity.lerp(disparities[0].nan_to_num(0), trust)
 
     any_is_right = 1 - (1 - confidences * inliers).prod(0)
     passed = (at_partners(disparity, disparity) - disparity).abs() <= _LEFT_RIGHT_TOLERANCE
