@@ -17,6 +17,7 @@ from stereo_plugin.engine.learning.pseudo_labels import (
     left_right_labels,
     match_augmented,
 )
+from stereo_plugin.engine.learning.recipes import DEFAULT, FROM_SURFACE
 from stereo_plugin.engine.learning.selection import best_variant, blended
 from stereo_plugin.engine.learning.teachers import PairTeacher
 from stereo_plugin.engine.learning.tiles import PairCrop, TrainingTile
@@ -178,3 +179,10 @@ def test_the_least_gain_counts_unless_it_costs_precision_or_puts_heights_on_wate
     assert before._replace(confirmed=70.01).beats(before)
     for loss in ({"nmad": 0.34}, {"false": 2}, {"false": 0, "shore": 1.1}, {"doubtful": 6}):
         assert not before._replace(kept=85, confirmed=80, **loss).beats(before)
+
+
+def test_a_lone_pair_must_fill_holes_to_prove_a_gain():
+    before = ValidationMetrics(kept=90, confirmed=80, doubtful=2, nmad=0.3, false=0, shore=0)
+    smoother = before._replace(confirmed=85)
+    assert FROM_SURFACE.keeps(before, smoother) and not DEFAULT.keeps(before, smoother)
+    assert DEFAULT.keeps(before, smoother._replace(kept=95))

@@ -12,6 +12,7 @@ from .pseudo_labels import PseudoLabels, ensemble_labels, left_right_labels
 from .teachers import Labeller
 from .tiles import TrainingTile
 from .trainer import Objective, OptimiserSettings
+from .validation import ValidationMetrics
 
 _PUBLISHED_OPTIMISER = OptimiserSettings(1e-4, plain=True)
 _PAIR_CROPS = CropSettings((80, 208), 3, degraded=0.5, halved=0.3, missed_weight=4)
@@ -27,11 +28,17 @@ class Recipe:
     network: Architecture | None = None  # what it can train from random weights
     selects: bool = False  # among averages with the parent, and sets the confidence
     guarded: bool = True  # a gain counts only if the model stays as reliable
+    must_fill: bool = False  # and only if it also fills holes
     accumulates: bool = False  # keeps the labels of earlier rounds
     rounds: int = 1
     # The length of a round unless the user sets one: steps within five minutes, or else epochs.
     steps: int = 0
     epochs: int = 0
+
+    def keeps(self, before: ValidationMetrics, after: ValidationMetrics) -> bool:
+        if not self.guarded:
+            return after.confirmed > before.confirmed
+        return after.beats(before) and (after.fills(before) or not self.must_fill)
 
 
 DEFAULT = Recipe(
@@ -39,10 +46,13 @@ DEFAULT = Recipe(
     OptimiserSettings(3e-3, whole=True),
     ensemble_labels,
     selects=True,
+    must_fill=True,  # the reference is the model's own, so it proves no finer precision
     steps=800,
 )
 # What the default becomes where a block or a reference teaches.
-FROM_SURFACE = replace(DEFAULT, objective=partial(ConsistencyObjective, crops=_SURFACE_CROPS))
+FROM_SURFACE = replace(
+    DEFAULT, must_fill=False, objective=partial(ConsistencyObjective, crops=_SURFACE_CROPS)
+)
 RECIPES = {
     ("consistency", "tuned"): DEFAULT,
     ("consistency", "published"): Recipe(

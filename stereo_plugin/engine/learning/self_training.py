@@ -103,8 +103,7 @@ class SelfTraining:
                 student, after = best_variant(student, self.best, validation, before)
             else:
                 after = validate(student, validation)
-            gains = after.confirmed > before.confirmed
-            if is_stale := after.beats(before) if self.recipe.guarded else gains:
+            if is_stale := self.recipe.keeps(before, after):
                 self.best = student
             elif not optimiser.plain:
                 optimiser = replace(optimiser, rate=optimiser.rate / 2)

@@ -56,6 +56,10 @@ def round_summary(number: int, done: RoundResult, teacher: str) -> Message:
 def _fate(done: RoundResult) -> Message:
     if done.accepted:
         return Message("It helped.")
+    if done.after.beats(done.before):
+        return Message(
+            "It fills hardly any holes, which is all that a lone pair can prove, and is dropped."
+        )
     if done.after.confirmed > done.before.confirmed:
         return Message("It measures more, but less reliably, and is dropped.")
     return Message("It did not help, and is dropped.")

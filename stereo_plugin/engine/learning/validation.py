@@ -23,6 +23,7 @@ TOLERANCE, _BLUNDER = 0.75, 2.0  # pixels
 _DOUBT_PER_GAIN = 0.2
 _WATER = 31  # pixels; narrower areas without a match lie along walls
 _SHORE = 24  # pixels
+_LEAST_FILLED = 1.0  # points
 
 
 class ValidationTile(NamedTuple):
@@ -72,6 +73,9 @@ class ValidationMetrics(NamedTuple):
 
     def spares_water(self, other: ValidationMetrics) -> bool:
         return self.false <= other.false and self.shore <= other.shore
+
+    def fills(self, other: ValidationMetrics) -> bool:
+        return self.kept >= other.kept + _LEAST_FILLED
 
     def beats(self, other: ValidationMetrics) -> bool:
         is_as_reliable = self.is_as_sure(other) and self.spares_water(other)
