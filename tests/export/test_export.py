@@ -226,6 +226,7 @@ def test_a_hillshade_is_no_patch(export, tmp_path):
         export(patch=(str(tmp_path / "shade.tif"),))
 
 
+@pytest.mark.skipif(not gdal.GetDriverByName("AAIGrid"), reason="this GDAL lacks the driver")
 def test_what_an_input_reads_is_an_input_too(export, tmp_path):
     tile, grid = export("tile.tif").source, export("grid.asc").source
     gdal.BuildVRT(tmp_path / "mosaic.vrt", [tile]).Close()

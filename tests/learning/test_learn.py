@@ -14,6 +14,7 @@ from stereo_plugin.engine.commands import learn
 from stereo_plugin.engine.execution import checkpoints
 from stereo_plugin.engine.formats.images import open_image
 from stereo_plugin.engine.learning import self_training, validation
+from stereo_plugin.engine.learning.recipes import Recipe
 from stereo_plugin.engine.learning.sampling import sample, tiles_of_pairs
 from stereo_plugin.engine.matching.architecture import MC_CNN_FAST
 from stereo_plugin.engine.matching.matcher import Matcher
@@ -58,7 +59,7 @@ def names_in(folder):
 
 @pytest.fixture
 def accepting_all(monkeypatch):
-    monkeypatch.setattr(validation.ValidationMetrics, "beats", lambda *metrics: True)
+    monkeypatch.setattr(Recipe, "keeps", lambda *metrics: True)
 
 
 def test_rounds_that_do_not_help_are_dropped_reported_and_kept(pair, tmp_path, monkeypatch):
