@@ -72,7 +72,7 @@ class ConsistencyObjective:
         halvings = int(np.sum(rng.random() < np.array([crops.halved, crops.quartered])))
         index, row, column = self._sampler.draw(rng)
         tile, labels = self._tiles[index], self._labels[index]
-        shape = crops.shape[0] << halvings, crops.shape[1] << halvings
+        shape = 2**halvings * crops.shape[0], 2**halvings * crops.shape[1]
         centre = labels.disparity[0, row, column].nan_to_num(sum(tile.search) / 2).item()
         shift = round(centre + rng.uniform(-1, 1) * DISPARITY_JITTER)
         crop = PairCrop(tile.rows_around(row, shape[0]), column, shift, shape)

@@ -18,7 +18,7 @@ _HALF_WEIGHT = 0.8  # pixels of standard deviation, at which a label counts half
 _OFFSET_REACH, _OFFSET_PRIOR = 24, 0.05  # cells; the share of them that counts as no offset
 _FEWEST_CELLS = 100  # that a pair and the surface both hold, for an offset
 _NEAR, _WATER = 9, 25  # cells; a narrower hole is a wall, and a wider one water or the like
-_RIM, _SHORE = 4, 10  # cells
+_RIM, _SHORE = 4, 10  # cells from water, within which any cell, or an unmatched one, joins it
 _NARROW_WEIGHT = 0.3  # of any other hole, where a better model may well find heights
 _EMPTY = 0.93  # the share of a hole's cells without a height
 _CONTEXT = 16  # pixels round the labels
@@ -58,12 +58,16 @@ class Surface(NamedTuple):
         no_match = np.maximum(is_water, _NARROW_WEIGHT * wide_parts(is_hole, _NEAR))
         return cls(heights, deviation, no_match)
 
+    @property
+    def is_water(self) -> np.ndarray:
+        return self.no_match == 1
+
     def with_shore(self, is_unmatched: np.ndarray) -> Surface:
         """Counts as water its rim, and what a pair left empty near it.
 
         Matches carry the shore's height out onto the water, which no model should learn.
         """
-        rim, near = (ndimage.maximum_filter(self.no_match == 1, 2 * n + 1) for n in (_RIM, _SHORE))
+        rim, near = (ndimage.maximum_filter(self.is_water, 2 * n + 1) for n in (_RIM, _SHORE))
         is_water = rim | (near & is_unmatched)
         heights = np.where(is_water, np.nan, self.heights)
         return Surface(heights, self.deviation, np.maximum(self.no_match, is_water))

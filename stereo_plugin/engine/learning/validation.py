@@ -22,8 +22,8 @@ TOLERANCE, _BLUNDER = 0.75, 2.0  # pixels
 # New matches lie on hard ground, where the reference fails to confirm many that are right.
 _DOUBT_PER_GAIN = 0.2
 _WATER = 31  # pixels; narrower areas without a match lie along walls
-_SHORE = 24  # pixels
-_LEAST_FILLED = 1.0  # points
+_SHORE = 24  # pixels from land
+_LEAST_FILLED = 1.0  # percentage points of `kept`
 
 
 class ValidationTile(NamedTuple):

@@ -47,7 +47,7 @@ class ReferencePatch:
             places, (self.points.z - shift.z) / metres - base, grid.shape
         )
         is_water = np.isfinite(heights) & (self.points.classes[nearest] == _WATER)
-        is_water |= measured.no_match == 1  # a raster or an unclassified cloud has heights there
+        is_water |= measured.is_water  # a raster or an unclassified cloud has heights there
         differences = measured.heights - heights
         limit = max(_CHANGE_METRES / metres, _CHANGE_DEVIATIONS * np.nanmedian(measured.deviation))
         is_measured = np.isfinite(measured.heights) & ~is_water
